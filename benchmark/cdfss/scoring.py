@@ -1,0 +1,23 @@
+"""Comparing one predicted mask with its label."""
+
+import numpy as np
+
+from cdfss.dataset import IGNORE
+
+
+def stretch(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resample as PyTorch's `nearest` does, which the field scores with. Pillow's uses pixel centres and differs."""
+    for axis, (size, wanted) in enumerate(zip(mask.shape, shape, strict=True)):
+        if size != wanted:
+            # float32, as there: it decides the pixels that fall exactly on a border.
+            source = np.arange(wanted, dtype=np.float32) * (np.float32(size) / np.float32(wanted))
+            mask = mask.take(source.astype(np.intp), axis, mode="clip")
+    return mask
+
+
+def overlap(mask: np.ndarray, label: np.ndarray) -> list[int]:
+    """Foreground intersection and union, then the background's, of a bool mask and a label of the same size."""
+    counted, truth = label != IGNORE, label == 1
+    pixels, predicted, true, both = (int(np.count_nonzero(x)) for x in (counted, mask & counted, truth, mask & truth))
+    either = predicted + true - both
+    return [both, either, pixels - either, pixels - both]

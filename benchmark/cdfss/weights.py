@@ -1,0 +1,65 @@
+"""Declaring, finding and downloading checkpoints."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cdfss.errors import BenchError
+from cdfss.files import file_hash, short_hash
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A checkpoint: files of a Hugging Face repository, or a file that ships with the code."""
+
+    name: str  # the NAME of `--weights NAME=PATH`
+    repo: str = ""
+    files: tuple[str, ...] = ("model.safetensors",)
+    revision: str = "main"
+    megabytes: int = 0
+    licence: str = ""
+    gated: bool = False
+    bundled: Path | None = None
+    miniature: bool = False  # knows generated scenes only, so it is never ranked against real backbones
+
+    def find(self) -> Path | None:
+        """The bundled file, or the downloaded folder if it is whole. Never uses the network."""
+        if self.bundled:
+            return self.bundled
+        from huggingface_hub import try_to_load_from_cache
+
+        found = [try_to_load_from_cache(self.repo, file, revision=self.revision) for file in self.files]
+        return self._folder(str(found[0])) if all(isinstance(path, str) for path in found) else None
+
+    def download(self) -> Path:
+        import httpx
+        from huggingface_hub import hf_hub_download
+
+        try:
+            paths = [hf_hub_download(self.repo, file, revision=self.revision) for file in self.files]
+        except (OSError, httpx.HTTPError) as error:
+            # The hub's own text can hold request headers, so only its kind is shown.
+            raise BenchError(f"Could not download {self.repo} ({type(error).__name__}). {self.way_out()}") from None
+        return self._folder(paths[0])
+
+    def way_out(self) -> str:
+        local = f"pass a local copy with --weights {self.name}=PATH"
+        if self.gated:
+            return (
+                f"These weights are gated: ask for access at https://huggingface.co/{self.repo}, then log in with "
+                f"`hf auth login`; or {local}."
+            )
+        return f"Run `bench download` where there is a network, or {local}."
+
+    def content_hash(self, path: Path) -> str:
+        """Of a checkpoint file, or of the checkpoint's files in a folder."""
+        if path.is_file():
+            return file_hash(path)
+        files = [path / file for file in self.files]
+        if not all(file.is_file() for file in files):  # another layout, such as shards
+            files = sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
+        return file_hash(files[0]) if len(files) == 1 else short_hash([file_hash(file) for file in files])
+
+    def _folder(self, first_file: str) -> Path:
+        return Path(first_file).parents[self.files[0].count("/")]

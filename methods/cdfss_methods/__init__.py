@@ -1,0 +1,1 @@
+"""The built-in methods, registered through the `cdfss.methods` entry points."""

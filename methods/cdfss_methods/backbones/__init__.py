@@ -1,0 +1,1 @@
+"""Frozen models shared by the methods. A backbone knows no method."""
