@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+def shared(name):
+    if not (SHARED / name).is_dir():
+        pytest.skip(f"needs ../shared/data/{name}, which is not part of the repository")
+    return SHARED / name
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return shared("samples")
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    return shared("oracle")
+
+
+@pytest.fixture(scope="session")
+def splits():
+    return shared("splits")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Tests neither read nor fill the user's cache and data folders."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CDFSS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("CDFSS_DATA", raising=False)
+        yield
