@@ -1,0 +1,87 @@
+"""When backbones are compiled, and where the compiled kernels are kept."""
+
+import os
+import shutil
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib.util import find_spec
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch import nn
+
+from cdfss import Runtime
+from cdfss.files import cache_folder
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+REPAID_AFTER = 2000  # images: some 20 s of compiling, against some 10 ms saved on each
+_TRACING = ContextVar("tracing", default=False)
+
+
+def repays(runtime: Runtime, after: int = REPAID_AFTER) -> bool:
+    """Whether to compile. Never on a CPU, whose time goes to library products that compiling leaves as they are."""
+    return runtime.device.startswith("cuda") and runtime.workload >= after and has_compiler()
+
+
+def has_compiler() -> bool:
+    """Triton writes the kernels, and needs a C compiler for their launchers."""
+    return bool(find_spec("triton")) and any(map(shutil.which, [os.environ.get("CC", "gcc"), "clang"]))
+
+
+def compiled(function: Callable[P, T], runtime: Runtime, after: int = REPAID_AFTER, **options: Any) -> Callable[P, T]:
+    """`function`, compiled on the first call at which that repays. `options` go to `torch.compile`."""
+    fast: Callable[P, T] | None = None
+
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        nonlocal fast
+        if torch.compiler.is_compiling():  # already part of a larger graph
+            return function(*args, **kwargs)
+        if _TRACING.get():
+            return torch.compile(function, backend="aot_eager", fullgraph=True)(*args, **kwargs)
+        if fast is None:
+            if not repays(runtime, after):
+                return function(*args, **kwargs)
+            _keep_kernels()
+            fast = torch.compile(function, **options)
+        try:
+            return fast(*args, **kwargs)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            warnings.warn(f"Running uncompiled, as compiling failed: {str(error).splitlines()[0]}", stacklevel=2)
+            fast = function
+            return function(*args, **kwargs)
+
+    return call
+
+
+def compile_blocks(blocks: Iterable[nn.Module], runtime: Runtime, after: int = REPAID_AFTER) -> None:
+    """Compile a model's repeated blocks in place. Alike blocks share one graph, so depth costs no compiling time."""
+    # A subclass, since a bound method kept on the block is a cycle, which would hold its weights after release.
+    subclasses: dict[type[nn.Module], type[nn.Module]] = {}
+    for block in blocks:
+        kind = type(block)
+        if kind not in subclasses:
+            subclasses[kind] = type(kind.__name__, (kind,), {"forward": compiled(kind.forward, runtime, after)})
+        block.__class__ = subclasses[kind]
+
+
+@contextmanager
+def traced() -> Iterator[None]:
+    """A check that needs no GPU: whatever a GPU would compile is traced whole, and a graph break is an error."""
+    token = _TRACING.set(True)
+    try:
+        yield
+    finally:
+        _TRACING.reset(token)
+
+
+def _keep_kernels() -> None:
+    """Move torch's cache out of the temporary folder, unless the user has chosen a place."""
+    from torch._inductor.runtime.cache_dir_utils import default_cache_dir
+
+    # Importing the compiler writes its default into the variable.
+    if os.environ.get("TORCHINDUCTOR_CACHE_DIR") in (None, default_cache_dir()):
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache_folder() / "compiled")

@@ -1,0 +1,47 @@
+"""Matrix products by the faster library.
+
+On a CPU, torch gives fp32 products to MKL and convolutions to oneDNN. On AMD's AVX-512 processors oneDNN is over twice
+as fast, so there a product is written as a 1 x 1 convolution. That has gradients, and FLOP counters count it the same.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_LEAST_WORK = 1 << 23  # multiply-adds; below this, setting a convolution up costs more than it saves
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear`: (..., K), (N, K) -> (..., N)."""
+    if not _suits_onednn(x, len(weight)):
+        return F.linear(x, weight, bias)
+    pixels = x.reshape(1, 1, -1, x.shape[-1]).contiguous().permute(0, 3, 1, 2)  # channels last
+    # Dilation changes nothing for a 1 x 1 kernel, but without it torch avoids oneDNN on a single thread.
+    product = F.conv2d(pixels, weight[:, :, None, None], bias, dilation=2)
+    return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+def linear_each(x: Tensor, weights: Tensor) -> Tensor:
+    """A weight matrix for each item: (B or 1, M, K), (B, N, K) -> (B, M, N)."""
+    if not _suits_onednn(x[0], weights.shape[1]):
+        return x @ weights.mT
+    products = [linear(rows, weight) for rows, weight in zip(x.expand(len(weights), -1, -1), weights, strict=True)]
+    return products[0][None] if len(products) == 1 else torch.stack(products)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def speed_up_linears(model: nn.Module) -> None:
+    """Send a model's plain linear layers through `linear`. Its weights and their names stay as they are."""
+    for module in model.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+
+
+def _suits_onednn(x: Tensor, outputs: int) -> bool:
+    plain = x.device.type == "cpu" and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return _ONEDNN and plain and x.numel() * outputs >= _LEAST_WORK
