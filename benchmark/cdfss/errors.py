@@ -1,5 +1,7 @@
 """Errors that the user can put right."""
 
+import os
+import re
 from collections.abc import Iterable
 
 
@@ -9,3 +11,11 @@ class BenchError(Exception):
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> BenchError:
     return BenchError(f"Unknown {kind} {name!r}. Choose from: {', '.join(sorted(choices)) or '(there are none)'}.")
+
+
+def redact(text: str) -> str:
+    """Take hub access tokens out of text that is stored or shown, such as a plugin's traceback."""
+    for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
+        if len(token := os.environ.get(name, "").strip()) >= 8:
+            text = text.replace(token, "[token]")
+    return re.sub(r"hf_[A-Za-z0-9]{30,}", "[token]", text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import fields, is_dataclass
@@ -17,13 +18,18 @@ _NAME = "_cdfss_content"
 
 def name_content(tensor: Tensor, key: str) -> Tensor:
     """Spare `content_key` the hashing, where the tensor's source already has a hash."""
-    setattr(tensor, _NAME, key)
+    setattr(tensor, _NAME, (key, tensor._version))
     return tensor
+
+
+def copy_named(tensor: Tensor) -> Tensor:
+    return name_content(tensor.clone(), getattr(tensor, _NAME, ("", 0))[0])
 
 
 def content_key(tensor: Tensor) -> str:
     """Equal only for tensors with equal contents."""
-    if key := getattr(tensor, _NAME, None):
+    key, version = getattr(tensor, _NAME, ("", 0))
+    if key and version == tensor._version:  # not changed in place since
         return key
     digest = hashlib.sha256(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
     digest.update(tensor.detach().cpu().contiguous().numpy().data)
@@ -49,7 +55,8 @@ class Memo:
 
     def __init__(self, budget: int = 0) -> None:
         self.budget = budget  # bytes
-        self._used = 0
+        self.used = 0
+        self._lock = threading.Lock()
         self._kept: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -58,14 +65,16 @@ class Memo:
     def many(self, keys: Sequence[Hashable], compute: Callable[[list[int]], Sequence[T]]) -> list[T]:
         """`compute` gets the positions of the keys that are not kept, all in one call."""
         found = {}
-        for position, key in enumerate(keys):
-            if key in self._kept:
-                self._kept.move_to_end(key)
-                found[position] = self._kept[key][0]
+        with self._lock:
+            for position, key in enumerate(keys):
+                if key in self._kept:
+                    self._kept.move_to_end(key)
+                    found[position] = self._kept[key][0]
         if missing := [position for position in range(len(keys)) if position not in found]:
             for position, value in zip(missing, compute(missing), strict=True):
                 found[position] = value
-                self._keep(keys[position], value)
+                with self._lock:
+                    self._keep(keys[position], value)
         return [found[position] for position in range(len(keys))]
 
     def per_image(
@@ -78,14 +87,20 @@ class Memo:
         return self.many(keys, lambda missing: encode([images[position] for position in missing]))
 
     def clear(self) -> None:
-        self._kept.clear()
-        self._used = 0
+        with self._lock:
+            self._kept.clear()
+            self.used = 0
+
+    def shrink(self) -> None:
+        """Memory ran out: let go of everything, and keep half as much from now on."""
+        self.budget //= 2
+        self.clear()
 
     def _keep(self, key: Hashable, value: Any) -> None:
         if not self.budget or key in self._kept:
             return
         size = size_in_bytes(value) + 256  # an entry costs something even with no tensor in it
         self._kept[key] = (value, size)
-        self._used += size
-        while self._used > self.budget:
-            self._used -= self._kept.popitem(last=False)[1][1]
+        self.used += size
+        while self.used > self.budget:
+            self.used -= self._kept.popitem(last=False)[1][1]

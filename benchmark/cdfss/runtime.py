@@ -46,6 +46,9 @@ class Runtime:
             model = self._models[key] = build()
         return model
 
+    def is_shared(self, model: object) -> bool:
+        return any(model is kept for kept in self._models.values())
+
     @contextmanager
     def sharing(self, encodings: Memo, memo: Memo) -> Iterator[None]:
         """Share work inside the block. Outside one, nothing is kept from call to call."""

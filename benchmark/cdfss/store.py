@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
+import threading
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from cdfss.errors import BenchError
+from cdfss.errors import BenchError, redact
 from cdfss.files import write_whole
 from cdfss.records import Entry, Manifest, Record
 from cdfss.settings import explain
@@ -36,6 +37,7 @@ class RunFolder:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self._logs: dict[tuple[str, str, str], Path] = {}
+        self._appending = threading.Lock()
 
     def file(self, *parts: str) -> Path:
         """A path in the folder. A link that leads out of it is refused, since runs get passed around."""
@@ -70,7 +72,7 @@ class RunFolder:
         with FileLock(self.file("locks", "manifest")):
             manifest = self.manifest() if self.exists() else Manifest()
             yield manifest
-            write_whole(self.file("run.json"), manifest.model_dump_json(indent=1))
+            write_whole(self.file("run.json"), redact(manifest.model_dump_json(indent=1)))
 
     def save_tasks(self, tasks: TaskList) -> None:
         path = self.file("tasks", f"{tasks.info.hash}.json.gz")
@@ -111,13 +113,14 @@ class RunFolder:
 
     def _append(self, kind: str, entry: Entry, line: Mapping[str, Any]) -> None:
         key = (kind, entry.fingerprint, entry.tasks)
-        if key not in self._logs:
-            # A new file for each writer: none shares one, and none appends to another's torn line.
-            folder = self.file(*key)
-            folder.mkdir(parents=True, exist_ok=True)
-            self._logs[key] = folder / f"{len(list(folder.iterdir())):06d}-{uuid.uuid4().hex[:8]}.jsonl"
-        with self._logs[key].open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line, separators=(",", ":")) + "\n")
+        with self._appending:
+            if key not in self._logs:
+                # A new file for each writer: none shares one, and none appends to another's torn line.
+                folder = self.file(*key)
+                folder.mkdir(parents=True, exist_ok=True)
+                self._logs[key] = folder / f"{len(list(folder.iterdir())):06d}-{uuid.uuid4().hex[:8]}.jsonl"
+            with self._logs[key].open("a", encoding="utf-8") as file:
+                file.write(redact(json.dumps(line, separators=(",", ":"))) + "\n")
 
     def _lines(self, kind: str, entry: Entry) -> Iterator[Any]:
         parts = (kind, entry.fingerprint, entry.tasks)

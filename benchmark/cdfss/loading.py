@@ -1,0 +1,81 @@
+"""Decoding a data set's files ahead of the method that needs them."""
+
+import os
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdfss.dataset import Dataset, Sample
+from cdfss.errors import BenchError
+from cdfss.memo import Memo, copy_named, name_content
+from cdfss.method import Reference
+from cdfss.scoring import stretch
+from cdfss.tasks import Task
+
+A, B = TypeVar("A"), TypeVar("B")
+THREADS = max(2, min(8, os.cpu_count() or 2))
+
+
+def ahead(pool: Executor, read: Callable[[A], B], items: Iterable[A], depth: int) -> Iterator[B]:
+    """`map`, with at most `depth` results in waiting, so that memory stays flat."""
+    waiting: deque[Future[B]] = deque()
+    for item in items:
+        waiting.append(pool.submit(read, item))
+        if len(waiting) > depth:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+def batches(items: Iterable[A], size: int) -> Iterator[list[A]]:
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
+
+
+def as_tensor(image: np.ndarray) -> Tensor:
+    """(H, W, 3) -> (3, H, W), with no copy."""
+    return torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1)
+
+
+class Loader:
+    """Reads one data set from any thread, and keeps what it read last."""
+
+    def __init__(self, dataset: Dataset, budget: int = 0) -> None:
+        self.dataset = dataset
+        self._recent = Memo(budget)
+        self._name = uuid.uuid4().hex
+
+    def image(self, sample: Sample) -> Tensor:
+        """Shared between callers: hand a method a copy."""
+        key = f"{self._name}/{sample.image}/{sample.crop}"
+        return self._recent.get(key, lambda: name_content(as_tensor(self.dataset.image(sample)), key))
+
+    def label(self, sample: Sample, category: str, size: int | None) -> np.ndarray:
+        """At the scoring size."""
+
+        def read() -> np.ndarray:
+            label = self.dataset.label(sample, category)
+            return stretch(label, (size, size)) if size else label
+
+        return self._recent.get((sample, category, size), read)
+
+    def references(self, task: Task) -> list[Reference]:
+        references = []
+        for sample in task.references:
+            image = self.image(sample)
+            mask = stretch(self.label(sample, task.category, None), image.shape[1:]) == 1
+            if not mask.any():
+                raise BenchError(
+                    f"The reference mask {self.dataset.root / sample.mask} is empty: it shows no {task.category}. "
+                    "Label the image, or take the pair out of the data set."
+                )
+            references.append(Reference(copy_named(image), torch.from_numpy(mask)))
+        return references

@@ -1,0 +1,112 @@
+"""Writing to a run folder: what the run is about, and the outcome for each target."""
+
+import platform
+import shlex
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cdfss.errors import BenchError
+from cdfss.files import replacing
+from cdfss.method import Prediction
+from cdfss.records import Entry, Invocation, Manifest, MethodInfo, Record
+from cdfss.scoring import overlap, stretch
+from cdfss.store import RunFolder
+from cdfss.tasks import Target, TaskList
+
+LIBRARIES = ("cdfss-bench", "torch", "torchvision", "transformers", "timm", "segment-anything", "numpy", "pillow")
+
+
+def enrol(folder: RunFolder, methods: Mapping[str, MethodInfo], lists: Sequence[TaskList]) -> None:
+    """Enter each labelled method on each list. Older entries that these outdate are kept, but no longer shown."""
+    if not folder.file("locks").is_dir() and not folder.exists():
+        for path in (*folder.path.glob("report.*"), *folder.path.glob("summary.csv")):
+            raise BenchError(f"{folder.path} is not a run folder, and a run would overwrite {path.name}. Choose another --out.")
+    with folder.editing() as manifest:
+        for tasks in lists:
+            folder.save_tasks(tasks)
+        outdated = _outdated_lists(folder, manifest, lists)
+        datasets = {tasks.info.dataset for tasks in lists}
+        for old in manifest.entries:
+            if old.label in methods and manifest.lists[old.tasks].dataset in datasets and old.tasks in outdated:
+                old.current = False
+            if old.label in methods and old.fingerprint != methods[old.label].fingerprint:
+                old.current = False
+        manifest.lists |= {tasks.info.hash: tasks.info for tasks in lists}
+        known = {(entry.label, entry.fingerprint, entry.tasks): entry for entry in manifest.entries}
+        for label, info in methods.items():
+            manifest.methods[info.fingerprint] = info
+            for tasks in lists:
+                if entry := known.get((label, info.fingerprint, tasks.info.hash)):
+                    entry.current = True
+                else:
+                    manifest.entries.append(Entry(label=label, fingerprint=info.fingerprint, tasks=tasks.info.hash))
+
+
+def _outdated_lists(folder: RunFolder, manifest: Manifest, lists: Sequence[TaskList]) -> set[str]:
+    """Earlier lists that cannot share a table with these: of another series, or drawn from files that have changed."""
+    outdated = set()
+    for dataset in {tasks.info.dataset for tasks in lists}:
+        new = [tasks for tasks in lists if tasks.info.dataset == dataset]
+        slots = {(tasks.info.shots, tasks.info.seed) for tasks in new}
+        files = {path: digest for tasks in new for path, digest in tasks.files.items()}
+        for old in manifest.lists.values():
+            if old.dataset != dataset or old.hash in (tasks.info.hash for tasks in new):
+                continue
+            if (
+                old.series != new[0].info.series
+                or (old.shots, old.seed) in slots
+                or any(files.get(path, digest) != digest for path, digest in folder.tasks(old.hash).files.items())
+            ):
+                outdated.add(old.hash)
+    return outdated
+
+
+def invocation(device: str, data: Path) -> Invocation:
+    versions = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[library] = version(library)
+    program = Path(sys.argv[0])
+    by_cli = program.stem == "bench" or program.parent.name == "cdfss"
+    return Invocation(
+        command=shlex.join(["bench", *sys.argv[1:]]) if by_cli else f"Python call from {program.name}",
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        device=device,
+        versions=versions,
+        data=str(data),
+    )
+
+
+def record(
+    folder: RunFolder, entry: Entry, target: Target, category: str, label: np.ndarray, outcome: Prediction | Exception
+) -> None:
+    """Score one outcome against its label. The mask is written first, so a record always has one."""
+    failed = isinstance(outcome, Exception)
+    mask = np.zeros(label.shape, bool) if isinstance(outcome, Exception) else stretch(outcome.mask.numpy(), label.shape)
+    line = Record(
+        position=target.position,
+        task=target.task,
+        category=category,
+        counts=overlap(mask, label),
+        status="failed" if failed else "ok",
+    )
+    if target.absent:
+        line["absent"] = True
+    if isinstance(outcome, Exception):
+        line["error"] = "".join(traceback.format_exception(outcome))
+    else:
+        if outcome.score is not None:
+            line["score"] = outcome.score
+        if outcome.info:
+            line["info"] = dict(outcome.info)
+    with replacing(folder.mask_path(entry, target.position)) as scratch:
+        Image.fromarray(mask).save(scratch, "PNG", compress_level=1)
+    folder.add_record(entry, line)

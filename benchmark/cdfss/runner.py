@@ -1,0 +1,155 @@
+"""Working through a plan on one device, a method at a time."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from filelock import FileLock, Timeout
+
+from cdfss import calls, meters
+from cdfss.accuracy import AccuracyPass, Backlog, backlog
+from cdfss.allocator import keep_freed_memory
+from cdfss.efficiency import Stopwatch
+from cdfss.errors import BenchError
+from cdfss.loading import Loader
+from cdfss.memo import Memo
+from cdfss.method import Method
+from cdfss.plan import Contender, Plan, Source
+from cdfss.progress import Progress
+from cdfss.shards import Shard
+from cdfss.store import RunFolder
+from cdfss.tasks import TaskList
+
+ENCODING_BYTES, MEMO_BYTES = 2 << 30, 256 << 20
+
+
+def use_device(device: str) -> None:
+    keep_freed_memory()
+    if device.startswith("cuda"):
+        torch.cuda.set_device(device)
+
+
+@contextmanager
+def claim(folder: RunFolder, shard: Shard) -> Iterator[None]:
+    """The system drops the lock however the process ends."""
+    lock = FileLock(folder.file("locks", f"shard-{shard.index}-of-{shard.count}"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BenchError(
+            f"Another process is working on {folder.path}. Wait for it, split the work with --shard I/N, "
+            "or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Runner:
+    def __init__(self, plan: Plan, shard: Shard, progress: Progress) -> None:
+        self.plan, self.shard, self.progress = plan, shard, progress
+        self.folder = RunFolder(plan.out)
+        self.runtime = plan.runtime
+        self.batch_size = plan.config.batch(self.runtime.device)
+        self.problems: list[str] = []
+
+    def run(self) -> list[str]:
+        """Returns what went wrong with any method. The others have finished all the same."""
+        use_device(self.runtime.device)
+        # Labels with one fingerprint share their records.
+        waiting = list({each.info.fingerprint: each for each in reversed(self.plan.contenders)}.values())[::-1]
+        while waiting:
+            served = self._run_next(waiting)
+            waiting = [each for each in waiting if each not in served]
+            meters.release_memory(self.runtime.device)
+        return self.problems
+
+    def _run_next(self, waiting: list[Contender]) -> list[Contender]:
+        """Run the first, along with any variants of it that need no further model."""
+        first = waiting[0]
+        left = self._backlogs([first])
+        if not self._untimed(first) and not any(each.jobs for each in left.values()):
+            return [first]
+        self.runtime.workload = len({target.sample for each in left.values() for job in each.jobs for target in job.targets})
+        start = time.perf_counter()
+        if (method := self._load(first)) is None:
+            return [first]
+        load_seconds = time.perf_counter() - start
+        models = meters.models_of(method)
+        siblings = [
+            other
+            for other in waiting[1:]
+            if (other.name, other.info.weights) == (first.name, first.info.weights)
+            and models
+            and all(map(self.runtime.is_shared, models))
+        ]
+        methods = {first: method} | {other: loaded for other in siblings if (loaded := self._load(other))}
+        for contender, loaded in methods.items():
+            self._time(contender, Stopwatch(loaded, load_seconds, self.batch_size, self.plan.config.timing))
+        with self.runtime.sharing(Memo(ENCODING_BYTES), Memo(MEMO_BYTES)):
+            for source, each in (self._backlogs(list(methods)) if siblings else left).items():
+                self._score(source, each, methods)
+        return [first, *siblings]
+
+    def _backlogs(self, contenders: list[Contender]) -> dict[Source, Backlog]:
+        sources = [] if self.runtime.random_weights else self.plan.sources
+        return {source: backlog(self.folder, contenders, source, self.shard) for source in sources}
+
+    def _load(self, contender: Contender) -> Method | None:
+        calls.seed_everything(0)
+        try:
+            return contender.loaded()
+        except Exception as error:
+            self.problems.append(f"{contender.label} could not be loaded: {_cause(error)}")
+            return None
+
+    def _untimed(self, contender: Contender) -> list[tuple[Source, TaskList]]:
+        """The first list of each data set and shot count, unless one of them was timed on this hardware."""
+        if not self.plan.config.timing or self.shard.index:
+            return []
+        here = (contender.info.fingerprint, meters.device_name(self.runtime.device))
+        timed = {each.tasks for each in self.folder.manifest().timings if (each.fingerprint, each.device) == here}
+        groups: dict[tuple[Source, int], list[TaskList]] = {}
+        for source in self.plan.sources:
+            for tasks in filter(lambda tasks: tasks.tasks, source.lists):
+                groups.setdefault((source, tasks.info.shots), []).append(tasks)
+        return [
+            (source, lists[0])
+            for (source, _), lists in groups.items()
+            if timed.isdisjoint(tasks.info.hash for tasks in lists)
+        ]
+
+    def _time(self, contender: Contender, stopwatch: Stopwatch) -> None:
+        if not (untimed := self._untimed(contender)):
+            return
+        with self.progress.stage(f"{contender.label}, timing", lists=len(untimed)):
+            for source, tasks in untimed:
+                try:
+                    timing = stopwatch.time(contender.entry(tasks), tasks, Loader(source.dataset))
+                except BenchError:
+                    raise
+                except Exception as error:
+                    self.problems.append(f"{contender.label} could not be timed on {source.name}: {_cause(error)}")
+                else:
+                    with self.folder.editing() as manifest:
+                        manifest.timings.append(timing)
+                self.progress.advance(lists=1)
+
+    def _score(self, source: Source, left: Backlog, methods: dict[Contender, Method]) -> None:
+        if not left.jobs:
+            return
+        first = next(iter(methods))
+        name = first.label if len(methods) == 1 else f"{len(methods)} variants of {first.info.method}"
+        targets = sum(len(job.targets) for job in left.jobs)
+        accuracy = AccuracyPass(self.folder, source, methods, self.batch_size, self.progress)
+        with self.progress.stage(f"{name} on {source.name}", tasks=len(left.jobs), targets=targets):
+            given_up = accuracy.run(left)
+        for contender, error in accuracy.errors.items():
+            what = "failed on all that it tried, and was stopped early" if contender in given_up else "had failures"
+            self.problems.append(f"{contender.label} {what} on {source.name}. The last: {_cause(error)}")
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}"
