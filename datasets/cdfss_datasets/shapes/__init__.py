@@ -1,0 +1,65 @@
+"""Generated beach scenes: a data set that needs no download."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from cdfss import settings
+from cdfss.dataset import Category, Dataset, Sample
+from cdfss.errors import BenchError
+from cdfss.files import cache_folder, file_hash, short_hash
+
+if TYPE_CHECKING:
+    import numpy as np
+
+# The miniature SAM3 knows these colours and outlines, and none of the names.
+CLASSES = {
+    "starfish": ("orange", "star"),
+    "lifebuoy": ("red", "ring"),
+    "towel": ("azure", "square"),
+    "kite": ("magenta", "triangle"),
+    "seaweed": ("green", "flower"),
+}
+
+
+class Shapes(Dataset):
+    """Coloured shapes on sand, drawn into the cache folder on first use."""
+
+    title = "Shapes"
+    source = "generated on first use"
+    licence = "Apache-2.0"
+
+    class Settings(settings.Settings):
+        scenes: Literal["test", "tuning"] = "test"
+        """Two sets with no scene in common. Choose a method's settings on `tuning`, and report on `test`."""
+
+    @cached_property
+    def root(self) -> Path:
+        # Named after the code, so that scenes drawn by other code are never read.
+        code = short_hash([file_hash(file) for file in sorted(Path(__file__).parent.glob("*.py"))])
+        return cache_folder() / "shapes" / code / self.settings.model_dump()["scenes"]
+
+    def categories(self) -> Sequence[Category]:
+        from cdfss_datasets.shapes.beach import write_scenes
+
+        try:
+            scenes = write_scenes(self.root, list(CLASSES.values()), seed=int(self.root.name == "tuning"))
+        except OSError as error:
+            raise BenchError(
+                f"Could not draw the shapes into {self.root} ({error.strerror}). "
+                "Point $CDFSS_CACHE at a folder that you can write to."
+            ) from None
+        return [
+            Category(name, name, [sample for sample, shown in scenes if index in shown])
+            for index, name in enumerate(CLASSES)
+        ]
+
+    def label(self, sample: Sample, category: str) -> np.ndarray:
+        import numpy as np
+        from PIL import Image
+
+        with Image.open(self.root / sample.mask) as classes:
+            return (np.asarray(classes) == 1 + list(CLASSES).index(category)).astype(np.uint8)
