@@ -1,0 +1,75 @@
+"""From records to mIoU and FB-IoU, as the field defines them. Every accuracy figure comes from `score`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from cdfss.records import Record
+
+Folds = Mapping[str, Sequence[str]]  # the classes that mIoU averages, by fold
+
+# Records as an array, since a run can have millions. `category` indexes `class_names(folds)`.
+OUTCOME = np.dtype(
+    [("position", "i8"), ("task", "i8"), ("category", "i4"), ("counts", "i8", 4), ("failed", "?"), ("absent", "?")]
+)
+
+
+@dataclass(frozen=True)
+class Score:
+    """In percent."""
+
+    miou: float
+    fb_iou: float
+    folds: dict[str, float]
+    classes: dict[str, float]
+
+
+def class_names(folds: Folds) -> list[str]:
+    return list(dict.fromkeys(name for names in folds.values() for name in names))
+
+
+def tabulate(records: Iterable[Record], folds: Folds) -> np.ndarray:
+    """An `OUTCOME` for each record. A class that no fold averages gets the index -1."""
+    index = {name: i for i, name in enumerate(class_names(folds))}
+    rows = (
+        (r["position"], r["task"], index.get(r["category"], -1), r["counts"], r["status"] != "ok", r.get("absent"))
+        for r in records
+    )
+    return np.fromiter(rows, OUTCOME)
+
+
+def score(records: Iterable[Record] | np.ndarray, folds: Folds) -> Score:
+    """Score the records of one task list, or their `tabulate`d form.
+
+    A class's IoU is its summed intersection over its summed union, not a mean of targets' IoUs, and is 0 if it has
+    no record. Folds weigh the same. Targets that lack the class are left out.
+    """
+    outcomes = records if isinstance(records, np.ndarray) else tabulate(records, folds)
+    outcomes = scored(outcomes)
+    names = class_names(folds)
+    sums = np.stack([np.bincount(outcomes["category"], counts, len(names)) for counts in outcomes["counts"].T], 1)
+    totals = dict(zip(names, sums, strict=True))  # (4,) for each class
+    classes = {name: _percent(*total[:2]) for name, total in totals.items()}
+    by_fold = {fold: fmean(classes[name] for name in members) for fold, members in folds.items() if members}
+    pooled = [sum(totals[name] for name in folds[fold]) for fold in by_fold]
+    fb_iou = fmean((_percent(*total[:2]) + _percent(*total[2:])) / 2 for total in pooled)
+    return Score(fmean(by_fold.values()), fb_iou, by_fold, classes)
+
+
+def scored(outcomes: np.ndarray) -> np.ndarray:
+    """Those that count toward mIoU."""
+    counted = ~outcomes["absent"] & (outcomes["category"] >= 0)
+    return outcomes if counted.all() else outcomes[counted]
+
+
+def target_ious(outcomes: np.ndarray) -> np.ndarray:
+    """Each target's own foreground IoU, in percent."""
+    return 100 * outcomes["counts"][:, 0] / np.maximum(outcomes["counts"][:, 1], 1)
+
+
+def _percent(intersection: float, union: float) -> float:
+    return float(100 * intersection / max(union, 1))

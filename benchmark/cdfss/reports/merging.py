@@ -1,0 +1,128 @@
+"""Reading run folders into one set of results."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cdfss import metrics
+from cdfss.errors import BenchError
+from cdfss.records import Entry, Manifest, Record
+from cdfss.reports.results import Column, Result, Results, Row, Trial
+from cdfss.store import RunFolder
+from cdfss.tasks import ListInfo
+
+Seeds = dict[int, ListInfo]
+
+
+def merge(folders: Sequence[RunFolder]) -> Results:
+    manifests = {folder: folder.manifest() for folder in folders}
+    rows: dict[tuple[str, str], Row] = {}
+    holders: dict[tuple[str, str], dict[RunFolder, None]] = defaultdict(dict)
+    series: dict[tuple[Row, str, int], list[Seeds]] = defaultdict(list)
+    for folder, manifest in manifests.items():
+        own: dict[tuple[Row, str, int], Seeds] = defaultdict(dict)
+        for entry in manifest.entries:
+            holders[entry.fingerprint, entry.tasks][folder] = None
+            if entry.current:
+                row = Row(entry.label, manifest.methods[entry.fingerprint])
+                row, info = rows.setdefault((entry.label, entry.fingerprint), row), manifest.lists[entry.tasks]
+                own[row, info.series, info.shots][info.seed] = info
+        for key, seeds in own.items():
+            _join(series[key], seeds)
+
+    columns: dict[tuple[str, ...], Column] = {}
+    cells = {}
+    for (row, _, _), alternatives in series.items():
+        for seeds in alternatives:
+            lists = [seeds[seed] for seed in sorted(seeds)]
+            trials = [_trial(row, info, list(holders[row.info.fingerprint, info.hash])) for info in lists]
+            hashes = tuple(info.hash for info in lists)
+            column = columns.setdefault(hashes, Column(lists, [trial.folders[0] for trial in trials]))
+            cells[row, column] = Result(row, column, trials)
+    _attach_timings(list(cells.values()), list(manifests.values()))
+    _tell_rows_apart(list(rows.values()))
+    return Results(
+        title=" + ".join(dict.fromkeys(manifest.title for manifest in manifests.values() if manifest.title)),
+        ablation=all(manifest.ablation for manifest in manifests.values()),
+        rows=list(rows.values()),
+        columns=_arranged(list(columns.values())),
+        cells=cells,
+        invocations=[invocation for manifest in manifests.values() for invocation in manifest.invocations],
+    )
+
+
+def _join(alternatives: list[Seeds], seeds: Seeds) -> None:
+    """Runs of one series pool their seeds, unless one seed gave them different tasks."""
+    for known in alternatives:
+        if all(known.get(seed, info).hash == info.hash for seed, info in seeds.items()):
+            known.update(seeds)
+            return
+    alternatives.append(seeds)
+
+
+def _trial(row: Row, info: ListInfo, folders: list[RunFolder]) -> Trial:
+    entry = Entry(label=row.label, fingerprint=row.info.fingerprint, tasks=info.hash)
+    errors: dict[int, str] = {}
+    merged = np.concatenate([_outcomes(folder, entry, info, errors) for folder in folders])
+    if len(folders) > 1:  # folders have no order in time, so a success anywhere stands
+        merged = _last_of_each(merged[np.argsort(~merged["failed"], kind="stable")])
+    failed = merged["position"][merged["failed"]].tolist()
+    return Trial(entry, info, folders, merged, {position: errors.get(position, "") for position in failed})
+
+
+def _outcomes(folder: RunFolder, entry: Entry, info: ListInfo, errors: dict[int, str]) -> np.ndarray:
+    def noting_errors() -> Iterator[Record]:
+        for record in folder.written(entry):
+            if "error" in record:
+                errors[record["position"]] = record["error"].strip().rpartition("\n")[2]
+            yield record
+
+    try:
+        outcomes = metrics.tabulate(noting_errors(), info.folds)
+        positions, counts = outcomes["position"], outcomes["counts"]
+        sound = ((positions >= 0) & (positions < info.targets) & (outcomes["task"] >= 0)).all()
+        sound = sound and (counts >= 0).all() and (counts[:, ::2] <= counts[:, 1::2]).all()
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        sound = False
+    if not sound:
+        place = folder.path / "records" / entry.fingerprint / entry.tasks
+        raise BenchError(f"{place} holds lines that are not records of this run. Move it away and run again.")
+    return _last_of_each(outcomes)
+
+
+def _last_of_each(outcomes: np.ndarray) -> np.ndarray:
+    latest_first = outcomes[::-1]
+    return latest_first[np.unique(latest_first["position"], return_index=True)[1]]
+
+
+def _attach_timings(results: list[Result], manifests: list[Manifest]) -> None:
+    timings = defaultdict(list)
+    for manifest in manifests:
+        for timing in manifest.timings:
+            timings[timing.fingerprint, timing.tasks].append(timing)
+    for result in results:
+        for info in reversed(result.column.lists):  # the first seed's stands
+            result.timings |= {timing.device: timing for timing in timings[result.row.info.fingerprint, info.hash]}
+
+
+def _tell_rows_apart(rows: list[Row]) -> None:
+    """Runs may use one label for different settings, weights or code."""
+    uses = Counter(row.label for row in rows)
+    for row in rows:
+        if uses[row.label] > 1:
+            row.label = f"{row.label} [{row.info.fingerprint[:6]}]"
+
+
+def _arranged(columns: list[Column]) -> list[Column]:
+    """By data set and then shot count, with a letter for those that would otherwise read the same."""
+    titles = list(dict.fromkeys(column.title for column in columns))
+    alike = defaultdict(list)
+    for column in columns:
+        alike[column.name].append(column)
+    for same in alike.values():
+        for index, column in enumerate(same if len(same) > 1 else []):
+            column.variant = chr(ord("a") + index) if index < 26 else str(index + 1)
+    return sorted(columns, key=lambda column: (titles.index(column.title), column.info.shots))
