@@ -14,13 +14,14 @@ if TYPE_CHECKING:
     from cdfss.reports.document import Document
 
 
-@dataclass(frozen=True)
+@dataclass
 class Report:
     rows: list[dict[str, Any]]  # those of summary.csv, with numbers as numbers and None for an empty field
     folder: Path  # where the files were written
     failed: int  # targets that were scored as empty, over all methods
     missing: int  # targets that have no record yet, over all methods
     document: Document = field(repr=False)
+    problems: list[str] = field(default_factory=list)  # what went wrong in the `cdfss.run` call that made it
 
     def print(self, console: Console | None = None) -> None:
         """Show the main tables in the terminal."""
