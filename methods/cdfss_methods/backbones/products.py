@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_WORK = 1 << 23  # multiply-adds; below this, setting a convolution up costs more than it saves
+_QUERIES = 512  # whose attention weights are held at once
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -28,6 +29,22 @@ def linear_each(x: Tensor, weights: Tensor) -> Tensor:
         return x @ weights.mT
     products = [linear(rows, weight) for rows, weight in zip(x.expand(len(weights), -1, -1), weights, strict=True)]
     return products[0][None] if len(products) == 1 else torch.stack(products)
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
+    """Unmasked attention over (B, heads, tokens, D). Values may be narrower than queries and keys."""
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    if _suits_onednn(query[0, 0], key.shape[2]) and not query.requires_grad:  # the fused kernel multiplies by MKL
+        mixed = value.new_empty(*query.shape[:-1], value.shape[-1])
+        for out, q, k, v in zip(*(x.flatten(0, 1) for x in (mixed, query, key, value)), strict=True):
+            k, v = k * scale, v.T.contiguous()
+            for rows, chunk in zip(out.split(_QUERIES), q.split(_QUERIES), strict=True):
+                rows.copy_(linear(linear(chunk, k).softmax(-1), v))
+        return mixed
+    # The fused kernels want one width, in multiples of 8.
+    width = -(-query.shape[-1] // 8) * 8
+    padded = [x if x.shape[-1] == width else F.pad(x, (0, width - x.shape[-1])) for x in (query, key, value)]
+    return F.scaled_dot_product_attention(padded[0], padded[1], padded[2], scale=scale)[..., : value.shape[-1]]
 
 
 class Linear(nn.Linear):

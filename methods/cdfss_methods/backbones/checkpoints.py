@@ -1,0 +1,36 @@
+"""The SAM and DINO checkpoints of each size. Light to import, so a method's `weights()` can name them."""
+
+from typing import Literal
+
+from cdfss import Runtime
+from cdfss.weights import Weights
+
+DinoFamily = Literal["dinov2", "dinov3"]
+
+# size: repository, revision, megabytes
+_SAM = {
+    "paper": ("facebook/sam-vit-huge", "87aecf0df4ce6b30cd7de76e87673c49644bdf67", 2564),
+    "small": ("facebook/sam-vit-base", "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f", 375),
+}
+_DINOV2 = {
+    "paper": ("timm/vit_large_patch14_dinov2.lvd142m", "4741e1cafbf45415e77074bb0cb42dba76c8684a", 1218),
+    "small": ("timm/vit_small_patch14_dinov2.lvd142m", "4610ca143709d58a633b6397a74412c2c3842454", 88),
+}
+_DINOV3 = {
+    "paper": ("timm/vit_large_patch16_dinov3.lvd1689m", "main", 1212),
+    "small": ("timm/vit_small_patch16_dinov3.lvd1689m", "main", 86),
+}
+
+
+def sam_weights(runtime: Runtime) -> Weights:
+    return _weights("sam", "Apache-2.0", *_SAM[runtime.size])
+
+
+def dino_weights(runtime: Runtime, family: DinoFamily = "dinov2") -> Weights:
+    if family == "dinov3":
+        return _weights("dinov3", "DINOv3 License", *_DINOV3[runtime.size])
+    return _weights("dino", "Apache-2.0", *_DINOV2[runtime.size])
+
+
+def _weights(name: str, licence: str, repo: str, revision: str, megabytes: int) -> Weights:
+    return Weights(name, repo, revision=revision, megabytes=megabytes, licence=licence)
