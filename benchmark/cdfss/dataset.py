@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from cdfss.files import file_hash
 from cdfss.settings import Settings as BaseSettings
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from cdfss.protocols.draws import Episode, Stream
 
 IGNORE = 255  # in a label: a pixel that leaves all counts
 
@@ -43,6 +47,8 @@ class Dataset(ABC):
     source: ClassVar[str] = ""  # where to get it
     licence: ClassVar[str] = ""
     citation: ClassVar[str] = ""  # BibTeX
+    episodes: ClassVar[int | None] = None  # the field's count for each fold; None is one for each sample
+    exhaustive: ClassVar[bool] = False  # every class is marked in every image, so other classes' images can lack one
 
     def __init__(
         self, data: Path, settings: BaseSettings | None = None, protocol: str = "paper", argument: str = ""
@@ -61,10 +67,82 @@ class Dataset(ABC):
     def categories(self) -> Sequence[Category]:
         """The classes and their pools, in the order in which the protocol draws them."""
 
+    @cached_property
+    def index(self) -> Sequence[Category]:
+        """`categories()`, read once."""
+        return self.categories()
+
     def image(self, sample: Sample) -> np.ndarray:
         """(H, W, 3) uint8 RGB. Called from several threads."""
-        raise NotImplementedError
+        from cdfss.images import read_image
+
+        return cropped(read_image(self.root / sample.image), sample)
 
     def label(self, sample: Sample, category: str) -> np.ndarray:
-        """(H, W) uint8: 0, 1 or `IGNORE`. One of another size than its image is stretched. Called from threads."""
-        raise NotImplementedError
+        """(H, W) uint8: 0, 1 or `IGNORE`. One of another size than its image is stretched. Called from threads.
+
+        By default the mask file holds this class alone, or `sample.instance` is its value or colour in a label map.
+        """
+        from cdfss.images import aligned, read_mask
+
+        image, mask = self.root / sample.image, self.root / sample.mask
+        return cropped(aligned(read_mask(mask, sample.instance or None), image, mask), sample).view("uint8")
+
+    def digest(self, path: str) -> str:
+        """A hash of the file that a sample names. A generated data set returns one of its recipe."""
+        return file_hash(self.root / path)
+
+    def download(self) -> None:  # noqa: B027 (optional)
+        """Fetch the small lists that define the benchmark, so that a run needs no network. Never the images."""
+
+    def prepare(self) -> None:
+        """Do the one-off work that a first run would otherwise do. Nothing is written under `data`."""
+        self.index  # noqa: B018
+
+    def expected(self) -> Mapping[str, int]:
+        """The size of each class's pool in the whole data set, where that is known."""
+        return {}
+
+    def shortfall(self) -> list[str]:
+        """Why what is on disk is not the whole data set, a phrase each."""
+        found = {category.name: len(category.samples) for category in self.index}
+        expected = self.expected()
+        have = sum(min(found.get(name, 0), count) for name, count in expected.items())
+        return [f"{have:,} of {sum(expected.values()):,} samples"] if have < sum(expected.values()) else []
+
+    def notes(self) -> list[str]:
+        """What a reader of the results should know, such as which masks were used."""
+        return []
+
+    def unpaired(self) -> list[str]:
+        """Images with no mask and masks with no image, as paths under `root`."""
+        return []
+
+    def lacking(self, category: Category) -> Sequence[Sample]:
+        """Samples that may not show the class. Those whose `label` is empty can count false alarms."""
+        if not self.exhaustive:
+            return []
+        pictures = {(sample.image, sample.crop): sample for other in self.index for sample in other.samples}
+        for sample in category.samples:
+            pictures.pop((sample.image, sample.crop), None)
+        return list(pictures.values())
+
+    def episode_count(self, fold: Sequence[Category]) -> int:
+        return self.episodes or sum(len(category.samples) for category in fold)
+
+    def images_needed(self, shots: int) -> int:
+        """The least that a class must have for `draw`. The repositories let a support image repeat."""
+        return 2
+
+    def draw(self, fold: Sequence[Category], shots: int, stream: Stream) -> Iterator[Episode]:
+        """The repositories' episodes for one fold, without end. The default takes the classes in turn."""
+        while True:
+            for category in fold:
+                yield stream.episode(category, shots)
+
+
+def cropped(pixels: np.ndarray, sample: Sample) -> np.ndarray:
+    if sample.crop is None:
+        return pixels
+    left, top, right, bottom = sample.crop
+    return pixels[top:bottom, left:right].copy()  # a view would keep the whole scene alive

@@ -1,0 +1,182 @@
+"""From a mask file, however it was saved, to the labels that it holds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from PIL import Image, ImageColor
+
+from cdfss.decoding import PathLike, opened, orientation, turned
+from cdfss.errors import BenchError
+
+COLOUR = 1 << 32  # a label at or above this is COLOUR + 0xRRGGBB; one below is a grey level or a palette index
+VOID = 255  # beside small indices, this marks unlabelled borders, as in PASCAL VOC
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    values: np.ndarray  # (H, W) integers; 0 is the background
+    palette: dict[int, int]  # the colour of each index, where the file has a palette
+
+    @cached_property
+    def labels(self) -> list[int]:
+        return [value for value in _distinct(self.values) if value]
+
+    def pick(self, label: int) -> np.ndarray:
+        if label < COLOUR:
+            return self.values == label
+        grey = [label & 255] if label - COLOUR == (label & 255) * 0x010101 else []
+        indices = [index for index, colour in self.palette.items() if colour == label]
+        return np.isin(self.values, indices if self.palette else [label, *grey])
+
+
+def has_void(labels: list[int], indexed: bool) -> bool:
+    """Whether 255 is a border and not a class. In evenly spread greys, such as 0, 128 and 255, it is a class."""
+    others = [label for label in labels if label != VOID]
+    return VOID in labels and bool(others) and (indexed or min(others) < 32)
+
+
+def label_text(label: int) -> str:
+    return str(label) if label < COLOUR else f"#{label - COLOUR:06x}"
+
+
+def parse_label(label: int | str) -> int:
+    """A number, or a colour such as `#ff0000`, `255,0,0` or `red`."""
+    text = str(label).strip()
+    if text.isdecimal() and len(text) < 10:
+        return int(text)
+    try:
+        red, green, blue = ImageColor.getrgb(
+            f"rgb({text.strip('()[]')})" if text[-1:] != ")" and "," in text else text
+        )[:3]
+    except ValueError:
+        raise BenchError(f"{text!r} is not a label. Give a number, or a colour such as '#ff0000'.") from None
+    return (COLOUR + (red << 16 | green << 8 | blue)) if red or green or blue else 0
+
+
+def read_labels(path: PathLike) -> LabelMap:
+    with opened(path) as picture:
+        code = orientation(picture)
+        found = _decode(picture)
+    return LabelMap(turned(found.values, code), found.palette)
+
+
+def read_mask(path: PathLike, label: int | str | None = None) -> np.ndarray:
+    """(H, W) bool. `label` picks one value or colour of a label map, and is needed where there are several."""
+    found = read_labels(path)
+    if label is not None:
+        return found.pick(parse_label(label))
+    void = has_void(found.labels, bool(found.palette))
+    labels = [value for value in found.labels if not (void and value == VOID)]
+    if len(labels) > 1:
+        shown = ", ".join(map(label_text, labels[:8])) + (", ..." if len(labels) > 8 else "")
+        raise BenchError(
+            f"The mask {path} has several labels ({shown}), and no class is named. "
+            "Pick one with --label, or save a mask of that class alone."
+        )
+    return found.values == labels[0] if labels else np.zeros(found.values.shape, bool)
+
+
+def read_bright(path: PathLike) -> np.ndarray:
+    """(H, W) bool by the public sets' rule: grey from 128 up. Forms that this would empty or fill go to `read_mask`."""
+    with opened(path) as picture:
+        if picture.mode in ("1", "L", "RGB") and orientation(picture) == 1:
+            mask = np.asarray(picture if picture.mode == "L" else picture.convert("L")) >= 128
+            if mask.any():
+                return mask
+    return read_mask(path)
+
+
+def _decode(picture: Image.Image) -> LabelMap:
+    lossy = picture.format in ("JPEG", "MPO", "WEBP")
+    if picture.mode == "P":
+        indices = np.asarray(picture)
+        table = np.zeros((256, 3), np.uint8)
+        entries = np.array(picture.getpalette() or [], np.uint8).reshape(-1, 3)
+        table[: len(entries)] = entries
+        used = _distinct(indices)
+        shown = np.asarray(picture.convert("RGBA")) if "transparency" in picture.info else None
+        blank = ~table[used].any(1) if shown is None else [not shown[indices == index][0, 3] for index in used[:16]]
+        ramp = len(used) > 16 and (table[used] == table[used, :1]).all()
+        # Editors order a palette as they please: indices are labels only where 0 is the background.
+        if not ramp and (not np.any(blank) or (used[0] == 0 and blank[0])):
+            return LabelMap(indices, dict(zip(used, _codes(table[used]).tolist(), strict=True)))
+    if picture.mode in ("1", "L") or picture.mode.startswith(("I", "F")):
+        pixels = np.asarray(picture.convert("L") if picture.mode == "1" else picture)
+    elif picture.has_transparency_data:
+        pixels = _without_alpha(np.asarray(picture.convert("RGBA")))
+    else:
+        pixels = np.asarray(picture.convert("RGB"))
+    if pixels.dtype.kind == "f":
+        pixels = np.nan_to_num(pixels)
+        pixels = (pixels * (255 if pixels.max() <= 1 and (pixels % 1).any() else 1)).round().astype(np.int32)
+    if pixels.ndim == 3:
+        red, green, blue = (pixels[..., channel] for channel in range(3))
+        strength = np.maximum(np.maximum(red, green), blue)
+        if strength.max() > 1 and not (np.array_equal(red, green) and np.array_equal(red, blue)):
+            return LabelMap(_colour_labels(pixels, strength, lossy), {})
+        pixels = strength
+    if level := _soft_level(pixels, lossy):
+        pixels = (pixels > level // 2).astype(pixels.dtype) * level
+    return LabelMap(pixels, {})
+
+
+def _without_alpha(pixels: np.ndarray) -> np.ndarray:
+    """(H, W, 4) -> the colours that show, or (H, W) where the shape is in the alpha channel alone."""
+    colours, alpha = pixels[..., :3], pixels[..., 3]
+    if alpha.min() == alpha.max():
+        return colours if alpha.max() or (colours != colours[0, 0]).any() else alpha
+    visible = alpha > alpha.max() // 2
+    painted = _distinct(_codes(colours[alpha == alpha.max()]))
+    if painted == [0] or len(painted) > 64:  # black ink, or a photograph cut out
+        return visible.astype(np.uint8) * 255
+    if len(painted) == 1:
+        return visible[..., None] * colours[alpha == alpha.max()][0]
+    return colours * visible[..., None]
+
+
+def _colour_labels(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> np.ndarray:
+    codes = _codes(pixels)
+    if _soft_level(strength, lossy):
+        bright = strength > strength.max() // 2
+        colour = np.median(pixels[bright], axis=0).round().astype(np.float32)
+        share = pixels @ (colour / max(colour @ colour, 1))  # 0 on the background, 1 on the colour
+        inside = pixels[bright].astype(np.float32)
+        alike = inside @ colour >= 0.85 * np.linalg.norm(inside, axis=1) * np.linalg.norm(colour)
+        if alike.mean() > (0.97 if lossy else 0.999):
+            return (share >= 0.5) * _codes(colour[None].astype(np.uint8))[0]
+    return codes
+
+
+def _soft_level(grey: np.ndarray, lossy: bool) -> int:
+    """The foreground's value, if this is one shape with ringing or smoothed edges, and 0 if it is a label map.
+
+    Labels fill areas, while the greys that compression and smoothing leave are scattered along edges.
+    """
+    values = np.array(_distinct(grey))
+    peak = int(values[-1])
+    if peak < 32 or len(values) < (3 if lossy else 4) or not (lossy or (values[:-1] >= peak / 2).any()):
+        return 0
+    ranks = np.searchsorted(values, grey)
+    counts = np.bincount(ranks.ravel(), minlength=len(values))
+    corner = ranks[:-2, :-2]
+    flat = (corner == ranks[2:, :-2]) & (corner == ranks[:-2, 2:]) & (corner == ranks[1:-1, 1:-1])
+    solid = np.bincount(corner[flat], minlength=len(values)) > counts / (8 if lossy else 3)
+    level = int(values[np.argmax(counts * (values >= peak / 2))])
+    between = (values > level / 4) & (values < level * 3 / 4)
+    if (solid & between & (counts > 16)).any() or counts[between].sum() > grey.size / 5:
+        return 0
+    return level if lossy or solid.mean() <= 0.5 else 0
+
+
+def _codes(colours: np.ndarray) -> np.ndarray:
+    """(..., 3) -> (...): black is 0, and any other colour its label."""
+    red, green, blue = (colours[..., channel].astype(np.int64) for channel in range(3))
+    packed = red << 16 | green << 8 | blue
+    return packed + COLOUR * (packed > 0)
+
+
+def _distinct(values: np.ndarray) -> list[int]:
+    """Sorted. Masks are long runs, so only the first value of each run is looked at."""
+    flat = values.ravel()
+    return np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[:1])).tolist()

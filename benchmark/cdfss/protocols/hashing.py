@@ -1,0 +1,43 @@
+"""A task list's hash: over its tasks, their relative paths and the files' contents."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from weakref import WeakKeyDictionary
+
+from cdfss.dataset import Dataset
+from cdfss.errors import BenchError
+from cdfss.tasks import Task
+
+CHUNK = 64  # files for a thread at a time
+_known: WeakKeyDictionary[Dataset, dict[str, str]] = WeakKeyDictionary()  # a run's lists share most of their files
+
+
+def file_hashes(dataset: Dataset, tasks: Sequence[Task]) -> dict[str, str]:
+    samples = (sample for task in tasks for group in (task.references, task.targets, task.absent) for sample in group)
+    paths = dict.fromkeys(path for sample in samples for path in (sample.image, sample.mask))
+    known = _known.setdefault(dataset, {})
+    new = [path for path in paths if path not in known]
+
+    def digest(start: int) -> None:
+        for path in new[start : start + CHUNK]:
+            try:
+                known[path] = dataset.digest(path)[:16]
+            except OSError as error:
+                raise BenchError(f"Cannot read {dataset.root / path}: {error.strerror}. Restore the file.") from None
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(digest, range(0, len(new), CHUNK)))
+    return {path: known[path] for path in paths}
+
+
+def tasks_hash(rules: object, tasks: Sequence[Task], files: Mapping[str, str]) -> str:
+    digest = hashlib.sha256(json.dumps(rules, sort_keys=True).encode())
+    for task in tasks:
+        groups = [
+            [(each.image, files[each.image], each.mask, files[each.mask], each.crop, each.instance) for each in group]
+            for group in (task.references, task.targets, task.absent)
+        ]
+        digest.update(json.dumps([task.category, task.phrase, task.fold, task.seed, groups]).encode())
+    return digest.hexdigest()[:16]
