@@ -119,7 +119,7 @@ class Sam(nn.Module):
     def _embed(
         self, points: Tensor | None, labels: Tensor | None, boxes: Tensor | None, masks: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Tokens (P, T, 256) and what is added to the image, (1 or P, 256, 64, 64). Always in fp32: these are phases."""
+        """Tokens (P, T, 256), and what is added to the image, (1 or P, 256, 64, 64). Sine phases need fp32."""
         points, labels, boxes, masks = (
             x if x is None else x.to(self.positions) for x in (points, labels, boxes, masks)
         )
