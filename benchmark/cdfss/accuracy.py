@@ -156,7 +156,9 @@ class AccuracyPass:
 
     def _read(self, uses: list[tuple[Job, Target]]) -> list[tuple[Job, Target, Tensor, np.ndarray]]:
         image = self.loader.image(uses[0][1].sample)
-        return [(job, target, image, self.loader.label(target.sample, job.task.category, job.size)) for job, target in uses]
+        return [
+            (job, target, image, self.loader.label(target.sample, job.task.category, job.size)) for job, target in uses
+        ]
 
     def _predict(self, job: Job, state: State | Exception, share: list[tuple[Target, Tensor, np.ndarray]]) -> None:
         if isinstance(state, Exception):
@@ -169,7 +171,9 @@ class AccuracyPass:
             for outcome in outcomes:
                 self._note(job, outcome)
         for (target, _, label), outcome in zip(share, outcomes, strict=True):
-            self._writes.append(self._writers.submit(record, self.folder, job.entry, target, job.task.category, label, outcome))
+            self._writes.append(
+                self._writers.submit(record, self.folder, job.entry, target, job.task.category, label, outcome)
+            )
         self._await_writes(2 * THREADS)
         self.progress.advance(targets=len(share))
 

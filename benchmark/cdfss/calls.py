@@ -23,7 +23,9 @@ def seed_everything(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-def prepare(method: Method, references: Sequence[Reference], seed: int, phrase: str | None) -> tuple[State, dict[str, Any]]:
+def prepare(
+    method: Method, references: Sequence[Reference], seed: int, phrase: str | None
+) -> tuple[State, dict[str, Any]]:
     """The state, and what the method logged."""
     context = Context(seed, phrase if method.uses_category else None)
     seed_everything(seed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -119,15 +119,19 @@ def pairs_of(value: Any) -> dict[str, Any]:
     return {text.partition("=")[0].strip(): text.partition("=")[2] for text in texts}
 
 
+def given(**options: Any) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}
+
+
 def make_config(file: Path | str | None, options: Mapping[str, Any]) -> RunConfig:
     """The file's keys, under the options that were given."""
-    given = RunConfig.parse({key: value for key, value in options.items() if value is not None}, "run")
+    typed = RunConfig.parse(given(**options), "run")
     if file is None:
-        return given
+        return typed
     content = read_yaml(Path(file))
     if not isinstance(content, dict):
         raise BenchError(f"{file} must hold keys and values, such as `methods: [gf-sam]`.")
-    return under(given, content, Path(file))
+    return under(typed, content, Path(file))
 
 
 def under(given: RunConfig, content: Mapping[str, Any], file: Path) -> RunConfig:
@@ -156,16 +160,29 @@ def _refuse_what_reaches_out(config: RunConfig, given: RunConfig, file: Path) ->
         for name in names:
             if name not in named and registry.plugin_file(str(name)):
                 raise BenchError(f"{file} names code to run. If you trust it, name it yourself: --{option} {name}")
-    paths: list[tuple[str, Any]] = [(f"--{key} ", getattr(config, key)) for key in ("data", "out") if not getattr(given, key)]
-    paths += [(f"--weights {name}=", path) for name, path in config.weights.items() if name not in given.weights]
-    paths += [("--datasets folder:", registry.split_argument(str(name))[1]) for name in config.datasets if name not in named]
-    paths += [(f"--set {key}=", value) for key, value in config.set.items() if key not in given.set]
-    for variant in config.methods:
-        paths += [(f"--set {variant.method}.{key}=", value) for key, value in (variant.settings | variant.sweep).items()]
     allowed = [folder.resolve() for folder in (Path(), file.parent, given.data_folder)]
-    for option, path in ((option, path) for option, value in paths for path in _texts(value)):
-        if "\0" in path or not any(Path(os.path.realpath(os.path.expanduser(path))).is_relative_to(folder) for folder in allowed):  # noqa: PTH111
-            raise BenchError(f"{file} names a place outside its folder. If you mean it, pass it yourself: {option}{path}")
+    for option, value in _written_values(config, given):
+        for path in _texts(value):
+            if "\0" in path or not any(map(_place(path).is_relative_to, allowed)):
+                raise BenchError(
+                    f"{file} names a place outside its folder. If you mean it, pass it yourself: {option}{path}"
+                )
+
+
+def _written_values(config: RunConfig, given: RunConfig) -> Iterator[tuple[str, Any]]:
+    """Each value from the file that could be a path, with the option that would give it."""
+    yield from ((f"--{key} ", getattr(config, key)) for key in ("data", "out") if not getattr(given, key))
+    yield from ((f"--weights {name}=", path) for name, path in config.weights.items() if name not in given.weights)
+    yield from ((f"--set {key}=", value) for key, value in config.set.items() if key not in given.set)
+    if not given.datasets:
+        yield from (("--datasets folder:", registry.split_argument(str(name))[1]) for name in config.datasets)
+    for variant in config.methods:
+        if variant not in given.methods:
+            yield from ((f"--set {variant.method}.{k}=", v) for k, v in (variant.settings | variant.sweep).items())
+
+
+def _place(path: str) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises on `~text` and link loops)
 
 
 def _texts(value: Any) -> Iterable[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import traceback
 from collections.abc import Iterable
 
 
@@ -11,6 +12,16 @@ class BenchError(Exception):
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> BenchError:
     return BenchError(f"Unknown {kind} {name!r}. Choose from: {', '.join(sorted(choices)) or '(there are none)'}.")
+
+
+def cause(error: BaseException, where: bool = False) -> str:
+    """One line on an error of any kind, with the line of code that raised it if asked."""
+    if isinstance(error, BenchError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__) if where else []
+    return f"{type(error).__name__}: {error}" + "".join(
+        f" ({each.filename}, line {each.lineno})" for each in frames[-1:]
+    )
 
 
 def redact(text: str) -> str:

@@ -47,7 +47,9 @@ def describe(name: str, method: Method) -> MethodInfo:
 
 def code_hash(cls: type) -> str:
     """Of the class's module and all that it imports, at any depth, from its own folder or from a method package."""
-    packages = {point.module.split(".")[0] for points in registry.registered(registry.METHODS).values() for point in points}
+    packages = {
+        point.module.split(".")[0] for points in registry.registered(registry.METHODS).values() for point in points
+    }
     parts, seen = [], set()
     for owner in cls.__mro__[: cls.__mro__.index(Method)]:
         module = sys.modules.get(owner.__module__)

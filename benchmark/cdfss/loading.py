@@ -68,14 +68,14 @@ class Loader:
         return self._recent.get((sample, category, size), read)
 
     def references(self, task: Task) -> list[Reference]:
-        references = []
-        for sample in task.references:
-            image = self.image(sample)
-            mask = stretch(self.label(sample, task.category, None), image.shape[1:]) == 1
-            if not mask.any():
-                raise BenchError(
-                    f"The reference mask {self.dataset.root / sample.mask} is empty: it shows no {task.category}. "
-                    "Label the image, or take the pair out of the data set."
-                )
-            references.append(Reference(copy_named(image), torch.from_numpy(mask)))
-        return references
+        return [self.reference(sample, task.category) for sample in task.references]
+
+    def reference(self, sample: Sample, category: str) -> Reference:
+        image = self.image(sample)
+        mask = stretch(self.label(sample, category, None), image.shape[1:]) == 1
+        if not mask.any():
+            raise BenchError(
+                f"The reference mask {self.dataset.root / sample.mask} is empty: it shows no {category}. "
+                "Label the image, or take the pair out of the data set."
+            )
+        return Reference(copy_named(image), torch.from_numpy(mask))

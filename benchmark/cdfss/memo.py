@@ -31,8 +31,10 @@ def content_key(tensor: Tensor) -> str:
     key, version = getattr(tensor, _NAME, ("", 0))
     if key and version == tensor._version:  # not changed in place since
         return key
+    import torch
+
     digest = hashlib.sha256(f"{tensor.dtype}{tuple(tensor.shape)}".encode())
-    digest.update(tensor.detach().cpu().contiguous().numpy().data)
+    digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)  # NumPy has no bf16
     return digest.hexdigest()
 
 

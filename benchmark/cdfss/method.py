@@ -72,6 +72,11 @@ class Method(ABC):
         """The checkpoints that `load` reads. They are checked before any work starts."""
         return ()
 
+    def missing_weights(self) -> list[Weights]:
+        """Those that would have to be downloaded."""
+        needed = () if self.runtime.random_weights else self.weights()
+        return [weights for weights in needed if weights.name not in self.runtime.weights and weights.find() is None]
+
     def load(self) -> None:  # noqa: B027 (optional)
         """Build the models. Called once, before `prepare` or `predict`. `nn.Module` attributes count as parameters."""
 

@@ -20,7 +20,7 @@ from cdfss.method import Method
 from cdfss.overrides import Owner, check_overrides
 from cdfss.protocols import PROTOCOLS, make_task_list
 from cdfss.records import Entry, MethodInfo
-from cdfss.runtime import Runtime
+from cdfss.runtime import Runtime, choose_device
 from cdfss.tasks import TaskList
 from cdfss.weights import Weights
 
@@ -59,16 +59,17 @@ class Source:
 
 
 class Plan:
-    def __init__(self, config: RunConfig, device: str = "cpu") -> None:
+    def __init__(self, config: RunConfig, need_data: bool = True) -> None:
         if config.protocol not in PROTOCOLS:
             raise unknown("protocol", config.protocol, PROTOCOLS)
         variants = list(expand(config.methods))
         owners = [method_owner(variant) for variant in variants]
         self.demonstration = False
-        if not config.datasets:
+        if need_data and not config.datasets:
             config = self._with_default_datasets(config)
         self.config = config
-        self.runtime = config.runtime(device)
+        self.runtime = config.runtime()
+        self.devices: list[str] = []
         self._datasets = {name: _dataset_owner(name) for name in config.datasets}
         self._protocol = Owner(PROTOCOLS[config.protocol].Settings, [config.protocol])
         check_overrides(config.set, [*owners, *self._datasets.values(), self._protocol])
@@ -77,26 +78,45 @@ class Plan:
         ]
         check_weight_names(self.runtime, self.contenders)
 
+    def require_methods(self) -> None:
+        if not self.contenders:
+            names = ", ".join(sorted(registry.registered(registry.METHODS)))
+            raise BenchError(f"Name the methods to run, such as --methods ri-sam3,gf-sam. Choose from: {names}.")
+
+    def choose_devices(self) -> None:
+        """Check the devices on the machine that does the work. This process uses the first."""
+        self.devices = [choose_device(name.strip()) for name in self.config.device.split(",")]
+        self.runtime.device = self.devices[0]
+
+    def portable(self) -> RunConfig:
+        """The config that makes this plan again in another process."""
+        for name in (*(variant.method for variant in self.config.methods), *self.config.datasets):
+            if not isinstance(name, str):
+                raise BenchError(f"Other processes cannot be handed a class. Name it as FILE.py:{name.__name__}.")
+        return self.config.model_copy(update={"out": self.out})
+
     @cached_property
     def datasets(self) -> dict[str, Dataset]:
         config = self.config
         return {
-            registry.name_of(name): registry.open_dataset(name, config.data_folder, owner.values(config.set), config.protocol)
+            registry.name_of(name): registry.open_dataset(
+                name, config.data_folder, owner.values(config.set), config.protocol
+            )
             for name, owner in self._datasets.items()
         }
 
     @cached_property
     def sources(self) -> list[Source]:
-        config = self.config
+        return [self.source(name) for name in self.datasets]
+
+    def source(self, name: str) -> Source:
+        config, dataset = self.config, self.datasets[name]
         protocol = PROTOCOLS[config.protocol](self._protocol.settings(config.set))
-        sources = []
-        for name, dataset in self.datasets.items():
-            lists = [
-                make_task_list(name, dataset, protocol, shots, seed, config.limit, config.absent)
-                for shots, seed in itertools.product(config.shots, config.seeds or protocol.default_seeds)
-            ]
-            sources.append(Source(name, dataset, list({tasks.info.hash: tasks for tasks in lists}.values())))
-        return sources
+        lists = [
+            make_task_list(name, dataset, protocol, shots, seed, config.limit, config.absent)
+            for shots, seed in itertools.product(config.shots, config.seeds or protocol.default_seeds)
+        ]
+        return Source(name, dataset, list({tasks.info.hash: tasks for tasks in lists}.values()))
 
     @property
     def lists(self) -> list[TaskList]:
@@ -105,7 +125,17 @@ class Plan:
     @property
     def downloads(self) -> list[Weights]:
         """The weights that are not on this machine yet."""
-        return missing_weights([each.method for each in self.contenders])
+        return list(dict.fromkeys(weights for each in self.contenders for weights in each.method.missing_weights()))
+
+    @property
+    def task_overrides(self) -> dict[str, object]:
+        """The settings of the data sets and the protocol, as `--set` takes them."""
+        owners = [*self._datasets.values(), self._protocol]
+        return {
+            f"{each.names[0]}.{key}": value
+            for each in owners
+            for key, value in each.settings(self.config.set).model_dump(mode="json", exclude_unset=True).items()
+        }
 
     @property
     def out(self) -> Path:
@@ -173,16 +203,6 @@ def check_weight_names(runtime: Runtime, contenders: Sequence[Contender]) -> Non
     for name in runtime.weights:
         if name not in used:
             raise unknown("weights name for these methods", name, used)
-
-
-def missing_weights(methods: Sequence[Method]) -> list[Weights]:
-    needed = {
-        weights: None
-        for method in methods
-        for weights in method.weights()
-        if not method.runtime.random_weights and weights.name not in method.runtime.weights
-    }
-    return [weights for weights in needed if weights.find() is None]
 
 
 def _dataset_owner(dataset: str | type) -> Owner:

@@ -41,7 +41,9 @@ class Progress:
             refresh_per_second=2,
             speed_estimate_period=600,  # a step can take minutes on a CPU
         )
-        self._rows = {unit: shown.add_task(f"{terminal_text(title)}: {unit}", total=total) for unit, total in totals.items()}
+        self._rows = {
+            unit: shown.add_task(f"{terminal_text(title)}: {unit}", total=total) for unit, total in totals.items()
+        }
         with nullcontext() if self.quiet else shown:
             self._shown = shown
             yield

@@ -9,11 +9,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from cdfss.errors import BenchError
+from cdfss.config import given
 from cdfss.files import replacing
 from cdfss.method import Prediction
 from cdfss.records import Entry, Invocation, Manifest, MethodInfo, Record
@@ -26,9 +27,6 @@ LIBRARIES = ("cdfss-bench", "torch", "torchvision", "transformers", "timm", "seg
 
 def enrol(folder: RunFolder, methods: Mapping[str, MethodInfo], lists: Sequence[TaskList]) -> None:
     """Enter each labelled method on each list. Older entries that these outdate are kept, but no longer shown."""
-    if not folder.file("locks").is_dir() and not folder.exists():
-        for path in (*folder.path.glob("report.*"), *folder.path.glob("summary.csv")):
-            raise BenchError(f"{folder.path} is not a run folder, and a run would overwrite {path.name}. Choose another --out.")
     with folder.editing() as manifest:
         for tasks in lists:
             folder.save_tasks(tasks)
@@ -88,25 +86,29 @@ def invocation(device: str, data: Path) -> Invocation:
 def record(
     folder: RunFolder, entry: Entry, target: Target, category: str, label: np.ndarray, outcome: Prediction | Exception
 ) -> None:
-    """Score one outcome against its label. The mask is written first, so a record always has one."""
-    failed = isinstance(outcome, Exception)
-    mask = np.zeros(label.shape, bool) if isinstance(outcome, Exception) else stretch(outcome.mask.numpy(), label.shape)
+    """Score what a method returned or raised."""
+    notes: dict[str, Any]
+    if isinstance(outcome, Exception):
+        mask, notes = (
+            np.zeros((1, 1), bool),
+            {"status": "failed", "error": "".join(traceback.format_exception(outcome))},
+        )
+    else:
+        mask, notes = outcome.mask.numpy(), given(score=outcome.score, info=dict(outcome.info) or None)
+    record_mask(folder, entry, target, category, label, mask, notes)
+
+
+def record_mask(
+    folder: RunFolder, entry: Entry, target: Target, category: str, label: np.ndarray, mask: np.ndarray, notes: Any = ()
+) -> None:
+    """Score a bool mask of any size against its label. The mask is written first, so a record always has one."""
+    mask = stretch(mask, label.shape)
     line = Record(
-        position=target.position,
-        task=target.task,
-        category=category,
-        counts=overlap(mask, label),
-        status="failed" if failed else "ok",
+        position=target.position, task=target.task, category=category, counts=overlap(mask, label), status="ok"
     )
     if target.absent:
         line["absent"] = True
-    if isinstance(outcome, Exception):
-        line["error"] = "".join(traceback.format_exception(outcome))
-    else:
-        if outcome.score is not None:
-            line["score"] = outcome.score
-        if outcome.info:
-            line["info"] = dict(outcome.info)
+    line.update(notes)
     with replacing(folder.mask_path(entry, target.position)) as scratch:
         Image.fromarray(mask).save(scratch, "PNG", compress_level=1)
     folder.add_record(entry, line)

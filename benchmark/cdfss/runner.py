@@ -1,17 +1,14 @@
 """Working through a plan on one device, a method at a time."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
-from filelock import FileLock, Timeout
 
 from cdfss import calls, meters
 from cdfss.accuracy import AccuracyPass, Backlog, backlog
 from cdfss.allocator import keep_freed_memory
 from cdfss.efficiency import Stopwatch
-from cdfss.errors import BenchError
+from cdfss.errors import BenchError, cause
 from cdfss.loading import Loader
 from cdfss.memo import Memo
 from cdfss.method import Method
@@ -30,26 +27,10 @@ def use_device(device: str) -> None:
         torch.cuda.set_device(device)
 
 
-@contextmanager
-def claim(folder: RunFolder, shard: Shard) -> Iterator[None]:
-    """The system drops the lock however the process ends."""
-    lock = FileLock(folder.file("locks", f"shard-{shard.index}-of-{shard.count}"), timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise BenchError(
-            f"Another process is working on {folder.path}. Wait for it, split the work with --shard I/N, "
-            "or choose another --out."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 class Runner:
-    def __init__(self, plan: Plan, shard: Shard, progress: Progress) -> None:
+    def __init__(self, plan: Plan, shard: Shard, progress: Progress, score: bool = True) -> None:
         self.plan, self.shard, self.progress = plan, shard, progress
+        self.score = score and not plan.runtime.random_weights
         self.folder = RunFolder(plan.out)
         self.runtime = plan.runtime
         self.batch_size = plan.config.batch(self.runtime.device)
@@ -72,7 +53,9 @@ class Runner:
         left = self._backlogs([first])
         if not self._untimed(first) and not any(each.jobs for each in left.values()):
             return [first]
-        self.runtime.workload = len({target.sample for each in left.values() for job in each.jobs for target in job.targets})
+        self.runtime.workload = len(
+            {target.sample for each in left.values() for job in each.jobs for target in job.targets}
+        )
         start = time.perf_counter()
         if (method := self._load(first)) is None:
             return [first]
@@ -94,7 +77,7 @@ class Runner:
         return [first, *siblings]
 
     def _backlogs(self, contenders: list[Contender]) -> dict[Source, Backlog]:
-        sources = [] if self.runtime.random_weights else self.plan.sources
+        sources = self.plan.sources if self.score else []
         return {source: backlog(self.folder, contenders, source, self.shard) for source in sources}
 
     def _load(self, contender: Contender) -> Method | None:
@@ -102,7 +85,7 @@ class Runner:
         try:
             return contender.loaded()
         except Exception as error:
-            self.problems.append(f"{contender.label} could not be loaded: {_cause(error)}")
+            self.problems.append(f"{contender.label} could not be loaded: {cause(error)}")
             return None
 
     def _untimed(self, contender: Contender) -> list[tuple[Source, TaskList]]:
@@ -131,7 +114,7 @@ class Runner:
                 except BenchError:
                     raise
                 except Exception as error:
-                    self.problems.append(f"{contender.label} could not be timed on {source.name}: {_cause(error)}")
+                    self.problems.append(f"{contender.label} could not be timed on {source.name}: {cause(error)}")
                 else:
                     with self.folder.editing() as manifest:
                         manifest.timings.append(timing)
@@ -148,8 +131,4 @@ class Runner:
             given_up = accuracy.run(left)
         for contender, error in accuracy.errors.items():
             what = "failed on all that it tried, and was stopped early" if contender in given_up else "had failures"
-            self.problems.append(f"{contender.label} {what} on {source.name}. The last: {_cause(error)}")
-
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}"
+            self.problems.append(f"{contender.label} {what} on {source.name}. The last: {cause(error)}")

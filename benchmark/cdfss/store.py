@@ -49,6 +49,18 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / "run.json").is_file()
 
+    def check_usable(self) -> None:
+        """Before anything is written: it must be a run folder that this release reads, or hold no one's report."""
+        if self.exists():
+            self.manifest()
+        elif self.path.is_file():
+            raise BenchError(f"{self.path} is a file. Name a folder with --out.")
+        elif not self.file("locks").is_dir():
+            for path in (*self.path.glob("report.*"), *self.path.glob("summary.csv"), *self.path.glob("figures")):
+                raise BenchError(
+                    f"{self.path} is not a run folder, and a run would overwrite {path.name}. Choose another --out."
+                )
+
     def manifest(self) -> Manifest:
         if not self.exists():
             raise BenchError(f"{self.path} is not a run folder: it has no run.json. Name the --out of a `bench run`.")

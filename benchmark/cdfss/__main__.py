@@ -1,0 +1,3 @@
+from cdfss.cli import main
+
+main()

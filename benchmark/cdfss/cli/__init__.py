@@ -1,0 +1,54 @@
+"""The `bench` command. Its modules import what is slow inside the commands, so that `bench --help` is quick."""
+
+import errno
+import sys
+from typing import Annotated
+
+import typer
+
+from cdfss.cli import label, listing, report, run, tasks, verify
+from cdfss.errors import BenchError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("run")(run.run)
+app.command("report")(report.report)
+app.command("list")(listing.show)
+app.command("fit")(label.fit)
+app.command("segment")(label.segment)
+app.command("download")(run.download)
+app.command("verify")(verify.verify)
+app.add_typer(tasks.app, name="tasks")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"cdfss-bench {version('cdfss-bench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _bench(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Cross-domain few-shot segmentation: every method on identical tasks, timed on one device."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="bench")
+    except (BenchError, OSError) as error:
+        from cdfss.progress import say
+
+        say(f"Error: {_explain(error)}", "red")
+        sys.exit(1)
+
+
+def _explain(error: BenchError | OSError) -> str:
+    if not isinstance(error, OSError):
+        return str(error)
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    way_out = "Finished work is kept: free some space" if full else "Check the path and its permissions"
+    where = f" ({error.filename2 or error.filename})" if error.filename else ""
+    return f"{error.strerror or error}{where}. {way_out}, then repeat the command."

@@ -1,0 +1,73 @@
+"""`bench fit` and `bench segment`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from cdfss.cli import options as o
+
+_METHOD = "A name from `bench list`, or FILE.py:Class."
+
+
+def fit(
+    method: Annotated[str, Option(metavar="NAME", help=_METHOD)],
+    out: Annotated[Path, Option(metavar="FILE", help="The state file to write, such as lungs.safetensors.")],
+    images: o.Images = None,
+    masks: o.Masks = None,
+    category: o.CategoryName = None,
+    label: o.MaskLabel = None,
+    seed: o.Seed = 0,
+    overrides: o.Overrides = None,
+    size: o.Size = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    weights: o.WeightPaths = None,
+) -> None:
+    """Learn a class from a few labelled images, and save it as a state file for `bench segment`."""
+    import cdfss
+    from cdfss.cli.printing import print_text
+
+    options = {"set": overrides, "size": size, "device": device, "precision": precision, "weights": weights}
+    fitted = cdfss.fit(method, images or [], masks or [], out, category=category, label=label, seed=seed, **options)
+    print_text(f"Saved {out} ({fitted.origin.shots}-shot, {out.expanduser().stat().st_size / 1000:,.0f} KB).")
+
+
+def segment(
+    targets: Annotated[list[Path], Argument(metavar="TARGET...", help="Images, or folders of them.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the masks and scores.csv go.")],
+    state: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="From `bench fit`. Several give one label map.")
+    ] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help=f"{_METHOD} With --image and --mask.")] = None,
+    overlays: Annotated[bool, Option("--overlays", help="Also draw each mask over its image.")] = False,
+    coco: Annotated[bool, Option("--coco", help="Also write coco.json.")] = False,
+    images: o.Images = None,
+    masks: o.Masks = None,
+    category: o.CategoryName = None,
+    label: o.MaskLabel = None,
+    seed: o.Seed = 0,
+    overrides: o.Overrides = None,
+    size: o.Size = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    weights: o.WeightPaths = None,
+    batch_size: o.BatchSize = None,
+) -> None:
+    """Label images, from a state file or from references. The same command continues after an interruption."""
+    import cdfss
+    from cdfss.cli.printing import print_text
+    from cdfss.progress import say
+
+    options = {"set": overrides, "size": size, "device": device, "precision": precision, "weights": weights}
+    options |= {"images": images or [], "masks": masks or [], "category": category, "label": label, "seed": seed}
+    result = cdfss.segment(
+        targets, out, state=state or [], method=method, overlays=overlays, coco=coco, batch_size=batch_size, **options
+    )
+    print_text(f"{len(result.masks):,} masks in {out}: {result.new:,} new, {result.absent:,} empty (absent).")
+    if len(result.classes) > 1:
+        print_text("Values: " + ", ".join(f"{number} = {name}" for number, name in enumerate(result.classes, 1)))
+    print_text(f"{out / 'scores.csv'} lists the doubtful images first.")
+    if result.failed:
+        say(f"Not labelled: {len(result.failed):,}. scores.csv says why; the same command tries them again.", "red")
+        raise Exit(1)

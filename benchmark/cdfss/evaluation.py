@@ -1,0 +1,111 @@
+"""`cdfss.run`: from options to a report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from cdfss import reports
+from cdfss.config import make_config, pairs_of
+from cdfss.errors import BenchError
+from cdfss.plan import Plan
+from cdfss.progress import Progress
+from cdfss.recording import enrol, invocation
+from cdfss.shards import Shard, claim
+from cdfss.store import RunFolder
+
+DEMONSTRATION = """\
+This was a demonstration on generated scenes with small backbones, since no data set was found. Next:
+  bench data list                      where to get the real data sets
+  bench run --methods ... --data DIR   run on them
+  bench segment --help                 label your own images"""
+
+
+def run(
+    config: Path | str | None = None,
+    *,
+    shard: str | None = None,
+    slurm: int | None = None,
+    slurm_options: Mapping[str, Any] | Sequence[str] | None = None,
+    quiet: bool = False,
+    show: bool = False,
+    **options: Any,
+) -> reports.Report:
+    """Evaluate methods, or continue where the same call stopped. `options` are the keys of a config file.
+
+    A method that fails does not stop the others: see the report's `problems`. `show` prints the tables.
+    """
+    asked, progress = make_config(config, options), Progress(quiet)
+    if (slurm and shard) or (slurm_options and not slurm):
+        raise BenchError(
+            "--slurm N makes its own shards, and --slurm-option needs it. Leave out --shard, or add --slurm."
+        )
+    part = Shard.parse(shard) if shard else Shard()
+    plan = Plan(asked)
+    plan.require_methods()
+    if not slurm:  # a login node need not have the devices
+        plan.choose_devices()
+    if plan.demonstration:
+        progress.say(f"No data set is under {asked.data_folder}, so this is a short demonstration on `shapes`.")
+    folder = _open_folder(plan, progress)
+    with claim(folder, part):
+        _enter(folder, plan)
+        if slurm:
+            from cdfss.cluster import submit
+
+            problems = submit(plan, slurm, pairs_of(slurm_options or {}), progress)
+        else:
+            from cdfss.workers import work
+
+            problems = work(plan, part, progress)
+        report = write_report(plan, figures=part.count == 1)
+    report.problems = problems
+    if show:
+        report.print()
+    for problem in problems:
+        progress.say(problem, "red")
+    if problems:
+        progress.say("Failed targets' tracebacks are in the run's records. The same command tries again.", "red")
+    if plan.demonstration:
+        progress.say(DEMONSTRATION)
+    return report
+
+
+def write_report(plan: Plan, figures: bool) -> reports.Report:
+    # In turn, so that the shard that ends last has the last word.
+    with FileLock(RunFolder(plan.out).file("locks", "report")):
+        return reports.report(plan.out, figures=figures, datasets=plan.datasets)
+
+
+def _open_folder(plan: Plan, progress: Progress) -> RunFolder:
+    """Meet every refusal, the quickest first, before any work starts or any file is written."""
+    folder = RunFolder(plan.out)
+    folder.check_usable()
+    for dataset in plan.datasets.values():
+        _ = dataset.root
+    for weights in plan.downloads:
+        if weights.gated:
+            weights.download()
+    for skipped in dict.fromkeys(
+        f"{tasks.info.dataset}: skipped {', '.join(tasks.info.skipped)} (too few images for {tasks.info.shots} shots)."
+        for tasks in plan.lists
+        if tasks.info.skipped
+    ):
+        progress.say(skipped, "yellow")
+    for weights in plan.downloads:
+        progress.say(f"Downloading {weights.repo} ({weights.megabytes:,} MB).")
+    for contender in plan.contenders:
+        _ = contender.info
+    return folder
+
+
+def _enter(folder: RunFolder, plan: Plan) -> None:
+    from cdfss.meters import device_name
+
+    enrol(folder, {each.label: each.info for each in plan.contenders}, plan.lists)
+    device = ", ".join(dict.fromkeys(map(device_name, plan.devices))) or "SLURM"
+    with folder.editing() as manifest:
+        manifest.title = plan.config.title or manifest.title
+        manifest.ablation |= plan.config.ablation
+        manifest.invocations.append(invocation(device, plan.config.data_folder))

@@ -1,0 +1,138 @@
+"""The output folder's journal: which files are ours to replace, and which targets are done."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+from filelock import FileLock, Timeout
+from pydantic import AfterValidator
+
+from cdfss.errors import BenchError
+from cdfss.files import file_hash, replacing, write_whole
+from cdfss.records import Stored
+from cdfss.store import check_format
+
+FORMAT, VERSION = "cdfss-labels", 1
+HOME = ".cdfss"
+
+
+def _inside(name: str) -> str:
+    if not name or "\0" in name or PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+        raise ValueError("not a name in the folder")
+    return name
+
+
+class Done(Stored):
+    """One target that was labelled."""
+
+    source: str
+    name: Annotated[str, AfterValidator(_inside)]
+    path: str  # as the user gave it
+    inner: str
+    stamp: str  # over the states, and the file's size and time
+    job: str  # over the states alone
+    pixels: int
+    scores: list[float | None]  # by class
+    areas: list[int]
+
+
+class Line(Stored):
+    files: dict[str, str]  # content hashes, by name; noted before the files are written, so that a kill strands none
+    done: Done | None = None
+
+
+class Journal:
+    def __init__(self, out: Path, inputs: Collection[Path] = ()) -> None:
+        self.out = out
+        self.inputs = {path.resolve() for path in inputs}
+        self.hashes: dict[str, list[str]] = defaultdict(list)  # of all that was ever written under a name, in order
+        self.done: dict[str, Done] = {}  # by source
+        self._appending = threading.Lock()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self.file(HOME).mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.file(f"{HOME}/lock"), timeout=0).acquire()
+        except Timeout:
+            raise BenchError(
+                f"Another process is writing to {self.out}. Wait for it, or choose another --out."
+            ) from None
+        with lock:
+            self.read()
+            if not self._log.exists():
+                write_whole(self._log, json.dumps({"format": FORMAT, "version": VERSION}))
+            yield
+
+    def read(self) -> None:
+        self.hashes.clear()
+        if self._log.exists():
+            with self._log.open("rb") as file:
+                header = None
+                with suppress(ValueError):
+                    header = json.loads(file.readline())
+                check_format(header, FORMAT, VERSION, self._log)
+                for text in file:
+                    with suppress(ValueError):  # a torn write
+                        self._remember(Line.model_validate(json.loads(text)))
+
+    def file(self, name: str) -> Path:
+        path = self.out / name
+        if not path.resolve().is_relative_to(self.out.resolve()):
+            raise BenchError(f"{path} is a link that leads out of {self.out}. Remove it, or choose another --out.")
+        return path
+
+    def is_current(self, name: str) -> bool:
+        """It holds what was last written to it, or the user's corrections."""
+        if not (name in self.hashes and (path := self.file(name)).is_file()):
+            return False
+        digest = file_hash(path)
+        return digest == self.hashes[name][-1] or digest not in self.hashes[name]
+
+    def check_free(self, name: str) -> None:
+        path = self.file(name)
+        if path.resolve() in self.inputs:
+            raise BenchError(f"{path} is an input, and was not overwritten. Choose another --out.")
+        if path.exists() and not (path.is_file() and file_hash(path) in self.hashes.get(name, ())):
+            whose = "was edited after `bench segment` wrote it" if name in self.hashes else "is not `bench segment`'s"
+            raise BenchError(f"{path} {whose}, and was not overwritten. Move it away, or choose another --out.")
+
+    def write(self, files: Mapping[str, bytes], done: Done) -> None:
+        for name in files:
+            self.check_free(name)
+        self._append(
+            Line(files={name: hashlib.sha256(content).hexdigest() for name, content in files.items()}, done=done)
+        )
+        for name, content in files.items():
+            write_whole(self.file(name), content)
+
+    @contextmanager
+    def streaming(self, name: str) -> Iterator[Path]:
+        """Yield a scratch path that becomes the named file."""
+        with replacing(self.file(name)) as scratch:
+            yield scratch
+            self.check_free(name)
+            self._append(Line(files={name: file_hash(scratch)}))
+
+    @property
+    def _log(self) -> Path:
+        return self.file(f"{HOME}/journal.jsonl")
+
+    def _append(self, line: Line) -> None:
+        with self._appending:
+            with self._log.open("a", encoding="utf-8") as file:
+                file.write("\n" + json.dumps(line.model_dump()))  # the break comes first, to close off a torn line
+            self._remember(line)
+
+    def _remember(self, line: Line) -> None:
+        for name, digest in line.files.items():
+            self.hashes[name].append(digest)
+        if line.done:
+            self.done[line.done.source] = line.done

@@ -1,0 +1,117 @@
+"""Streaming targets through loaded methods: files are read ahead of the model, and written behind it."""
+
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from cdfss import calls
+from cdfss.accuracy import PATIENCE
+from cdfss.errors import BenchError, cause
+from cdfss.images import read_image
+from cdfss.labelling import outputs
+from cdfss.labelling.journal import Done, Journal
+from cdfss.labelling.naming import Picture
+from cdfss.loading import THREADS, ahead, as_tensor, batches
+from cdfss.memo import Memo
+from cdfss.method import Method, Prediction
+from cdfss.progress import Progress
+from cdfss.runner import ENCODING_BYTES
+from cdfss.states import Fitted
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A target to label."""
+
+    picture: Picture
+    name: str
+    stamp: str
+    job: str
+    files: tuple[str, ...]  # the mask, the overlay, or both
+
+
+class Stream:
+    def __init__(
+        self, fitted: Sequence[tuple[Fitted, Method]], journal: Journal, batch_size: int, progress: Progress
+    ) -> None:
+        self.journal, self.batch_size, self.progress = journal, batch_size, progress
+        self.classes = [
+            (calls.Predictor(method, batch_size), calls.on_device(each.state, method.runtime.device), each.origin.seed)
+            for each, method in fitted
+        ]
+        self.failed: dict[str, str] = {}  # why, by path
+
+    def run(self, orders: Sequence[Order]) -> None:
+        writes: deque[Future[None]] = deque()
+        errors, proven = 0, False
+        with ThreadPoolExecutor(THREADS) as readers, ThreadPoolExecutor(THREADS) as writers:
+            read = zip(orders, ahead(readers, self._read, orders, self.batch_size + THREADS), strict=True)
+            for batch in batches(((order, image) for order, image in read if image is not None), self.batch_size):
+                for (order, image), outcomes in zip(batch, self._predict([image for _, image in batch]), strict=True):
+                    predictions = [outcome for outcome in outcomes if isinstance(outcome, Prediction)]
+                    if error := next((outcome for outcome in outcomes if isinstance(outcome, Exception)), None):
+                        self._fail(order, f"The method failed on {order.picture.path}: {cause(error)}")
+                        errors += 1
+                    else:
+                        writes.append(writers.submit(self._write, order, image, predictions))
+                        proven = True
+                if errors >= PATIENCE and not proven:
+                    raise BenchError(
+                        f"Stopped: the method failed on all {errors} images. Try `bench verify`, or fit again."
+                    )
+                while len(writes) > 2 * THREADS:
+                    writes.popleft().result()
+            for write in writes:
+                write.result()
+
+    def _read(self, order: Order) -> np.ndarray | None:
+        try:
+            for name in order.files:
+                self.journal.check_free(name)
+            return read_image(order.picture.path)
+        except BenchError as error:
+            self._fail(order, str(error))
+            return None
+
+    def _predict(self, images: list[np.ndarray]) -> list[tuple[Prediction | Exception, ...]]:
+        """For each image, an outcome for each class."""
+        tensors = [as_tensor(image) for image in images]
+        with ExitStack() as stack:
+            if len(self.classes) > 1:  # one encoding serves them all
+                for runtime in {predictor.method.runtime for predictor, _, _ in self.classes}:
+                    stack.enter_context(runtime.sharing(Memo(ENCODING_BYTES), Memo()))
+            return list(zip(*(predictor(state, tensors, seed) for predictor, state, seed in self.classes), strict=True))
+
+    def _write(self, order: Order, image: np.ndarray, predictions: list[Prediction]) -> None:
+        labels = outputs.label_map(predictions, image.shape[:2])
+        files = {
+            name: outputs.mask_file(labels, len(predictions))
+            if name.endswith(".png")
+            else outputs.overlay_file(image, labels)
+            for name in order.files
+        }
+        done = Done(
+            source=order.picture.source,
+            name=order.name,
+            path=str(order.picture.path),
+            inner=order.picture.inner,
+            stamp=order.stamp,
+            job=order.job,
+            pixels=labels.size,
+            scores=[prediction.score for prediction in predictions],
+            areas=[int(np.count_nonzero(labels == number + 1)) for number in range(len(predictions))],
+        )
+        try:
+            self.journal.write(files, done)
+            self.progress.advance(images=1)
+        except BenchError as error:
+            self._fail(order, str(error))
+
+    def _fail(self, order: Order, message: str) -> None:
+        self.failed[str(order.picture.path)] = message
+        self.progress.say(message, "red")
+        self.progress.advance(images=1)
