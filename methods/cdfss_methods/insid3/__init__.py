@@ -1,0 +1,71 @@
+"""INSID3: in-context segmentation from one frozen DINO."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from cdfss import Context, Method, Prediction, Reference, State
+from cdfss.settings import Settings
+from cdfss.weights import Weights
+from cdfss_methods.backbones.checkpoints import DinoFamily, dino_weights
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Insid3Settings(Settings):
+    backbone: Literal["auto", "dinov3", "dinov2"] = "auto"
+    """auto is DINOv3, as published, or DINOv2 at the small size."""
+    grid: Annotated[int, Field(ge=4, le=128)] = 64
+    """Patches along a side: 64 makes 1024 pixels for DINOv3, and 896 for DINOv2."""
+    positional: Annotated[float, Field(ge=0, le=0.99)] = 500 / 1024
+    """The share of the features' directions that are removed as positional: 500 of a large model's 1024."""
+    tau: Annotated[float, Field(ge=0, le=1)] = 0.6
+    """Clusters join while their mean cosine exceeds this."""
+    merge: Annotated[float, Field(ge=0, le=1)] = 0.2
+    """The score at which a cluster enters the mask."""
+
+
+class Insid3(Method):
+    """Cluster the target's DINO patches, and merge the clusters that match the references once position is removed."""
+
+    Settings = Insid3Settings
+    citation = """@inproceedings{cuttano2026insid3,
+  title = {{INSID3}: Training-Free In-Context Segmentation with {DINOv3}},
+  author = {Cuttano, Claudia and Trivigno, Gabriele and Reich, Christoph and Cremers, Daniel and Masone, Carlo
+    and Roth, Stefan},
+  booktitle = {CVPR},
+  year = {2026}
+}"""
+    licence = "Apache-2.0"
+    departures = (
+        "No CRF refinement, which the authors' code also leaves off. The count of positional directions scales with "
+        "the model's width. Checked with DINOv2 only, for which the thresholds were not chosen."
+    )
+
+    @property
+    def family(self) -> DinoFamily:
+        if self.settings.backbone == "auto":
+            return "dinov2" if self.runtime.size == "small" else "dinov3"
+        return self.settings.backbone
+
+    @property
+    def caveat(self) -> str:
+        return "DINOv2 in place of DINOv3" if self.family == "dinov2" else ""
+
+    def weights(self) -> Sequence[Weights]:
+        return [dino_weights(self.runtime, self.family)]
+
+    def load(self) -> None:
+        from cdfss_methods.insid3.segmenter import Segmenter
+
+        self.segmenter = Segmenter(self.settings, self.runtime, self.family)
+
+    def prepare(self, references: Sequence[Reference], context: Context) -> State:
+        return self.segmenter.prepare(references)
+
+    def predict(self, state: State, images: Sequence[Tensor]) -> list[Prediction]:
+        return self.segmenter.segment(state, images)
