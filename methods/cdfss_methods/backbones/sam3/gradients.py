@@ -1,0 +1,50 @@
+"""Gradients through the frozen model, in the detector's precision."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cdfss_methods.backbones.precision import Part, all_finite
+
+# A loss averaged over 288 x 288 pixels has gradients near 1e-5, which fp16 barely holds.
+FIRST_SCALE, LEAST_SCALE = 1024.0, 16.0
+
+
+class Gradients:
+    """Use one for each optimisation: it remembers how far the loss could be scaled up.
+
+    A step that overflows is redone in fp32, never skipped. After a few of those, all steps are in fp32.
+    """
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self.scale = 0.0 if part.dtype == torch.float32 else FIRST_SCALE
+
+    def __call__(
+        self, losses: Callable[..., Tensor], leaves: Sequence[Tensor], *args: Any
+    ) -> tuple[Tensor, list[Tensor]]:
+        """`losses(leaves, *args)`, and the gradient of its sum for each of the `leaves`."""
+        if self.scale >= LEAST_SCALE:
+            result = self._once(losses, leaves, args, self.part.dtype, self.scale)
+            if all_finite(result):
+                return result
+            self.part.redone += 1
+            self.scale /= 4
+        result = self._once(losses, leaves, args, torch.float32, 1.0)
+        if not all_finite(result):
+            raise FloatingPointError("the loss or its gradient is not finite, even in fp32")
+        return result
+
+    def _once(
+        self, losses: Callable[..., Tensor], leaves: Sequence[Tensor], args: Any, dtype: torch.dtype, scale: float
+    ) -> tuple[Tensor, list[Tensor]]:
+        torch.compiler.cudagraph_mark_step_begin()
+        with torch.enable_grad():
+            leaves = [leaf.detach().requires_grad_() for leaf in leaves]
+            with self.part.computing(dtype):
+                values = losses(leaves, *args)
+            gradients = torch.autograd.grad(scale * values.sum(), leaves)
+        # Copies, since a CUDA graph writes over its outputs.
+        return values.detach().clone(), [gradient / scale for gradient in gradients]

@@ -1,0 +1,46 @@
+"""SAM3 prompted with the class name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from cdfss import Context, Method, Prediction, Reference, State, settings
+from cdfss.weights import Weights
+from cdfss_methods.backbones.sam3 import CITATION, class_name, sam3_text_weights
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Sam3Name(Method):
+    """Prompt SAM3 with the class name, and ignore the references."""
+
+    citation = CITATION
+    licence = "SAM License"
+
+    class Settings(settings.Settings):
+        threshold: float = Field(0.5, ge=0, le=1)
+        """A query's mask is kept if its score times the presence score is over this."""
+        fallback: bool = False
+        """Where no query is kept, take the best one: the non-empty control."""
+
+    @property
+    def uses_category(self) -> bool:
+        return True
+
+    def weights(self) -> Sequence[Weights]:
+        return sam3_text_weights(self.runtime)
+
+    def load(self) -> None:
+        from cdfss_methods.backbones.sam3.model import load_sam3
+
+        self.sam3 = load_sam3(self.runtime)
+
+    def prepare(self, references: Sequence[Reference], context: Context) -> State:
+        return {"text": self.sam3.encode_text(class_name(context))}
+
+    def predict(self, state: State, images: Sequence[Tensor]) -> list[Prediction]:
+        return self.sam3.segment(images, state["text"], self.settings.threshold, self.settings.fallback)
