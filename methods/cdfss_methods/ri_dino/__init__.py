@@ -1,0 +1,48 @@
+"""RI-DINO, this project's own method: references inverted into a small classifier of DINOv2's patches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from cdfss import Context, Method, Prediction, Reference, State
+from cdfss.settings import Settings as BaseSettings
+from cdfss.weights import Weights
+from cdfss_methods.backbones.checkpoints import dino_weights
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class RIDino(Method):
+    """Fit a kernel classifier to the references' DINOv2 patches, and spread its scores over the target."""
+
+    class Settings(BaseSettings):
+        close_up: bool = True
+        """Also learn from a crop around each reference's mask, which shows the class at another scale."""
+        ridge: float = Field(0.005, ge=1e-5, le=10)
+        """The classifier's regularisation."""
+        steps: int = Field(20, ge=0, le=200)
+        """Steps of spreading scores between similar patches of the target."""
+        colour: float = Field(0.4, ge=0, le=10)
+        """How much a difference in colour counts against two patches' similarity."""
+        adaptive_cut: bool = True
+        """Move the threshold from 0 towards the gap in the target's own scores."""
+
+    licence = "Apache-2.0"
+
+    def weights(self) -> Sequence[Weights]:
+        return [dino_weights(self.runtime)]
+
+    def load(self) -> None:
+        from cdfss_methods.ri_dino.pipeline import Pipeline
+
+        self.pipeline = Pipeline(self.runtime, self.settings)
+
+    def prepare(self, references: Sequence[Reference], context: Context) -> State:
+        return self.pipeline.prepare(references)
+
+    def predict(self, state: State, images: Sequence[Tensor]) -> list[Prediction]:
+        return self.pipeline.predict(state, images)
