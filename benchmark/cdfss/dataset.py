@@ -118,6 +118,10 @@ class Dataset(ABC):
         """Images with no mask and masks with no image, as paths under `root`."""
         return []
 
+    def faults(self) -> list[str]:
+        """A message for each file that `categories` could not use. Any one stops a run."""
+        return []
+
     def lacking(self, category: Category) -> Sequence[Sample]:
         """Samples that may not show the class. Those whose `label` is empty can count false alarms."""
         if not self.exhaustive:

@@ -6,8 +6,9 @@ from cdfss.decoding import MAX_PIXELS, PathLike, header, opened, orientation, tu
 from cdfss.errors import BenchError
 from cdfss.listing import image_files
 from cdfss.masks import label_text, read_labels, read_mask
+from cdfss.pairing import paired_files
 
-__all__ = ["MAX_PIXELS", "aligned", "image_files", "read_image", "read_mask", "read_pair"]
+__all__ = ["MAX_PIXELS", "aligned", "image_files", "paired_files", "read_image", "read_mask", "read_pair"]
 
 
 def read_image(path: PathLike, upright: bool = True) -> np.ndarray:

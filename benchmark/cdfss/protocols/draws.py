@@ -12,7 +12,7 @@ T = TypeVar("T")
 class Episode(NamedTuple):
     category: Category
     references: tuple[Sample, ...]
-    targets: tuple[Sample, ...]
+    targets: tuple[Sample, ...]  # empty where an episode was drawn, to keep the stream in step, but cannot be run
 
 
 class Stream:

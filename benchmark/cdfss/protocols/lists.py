@@ -21,9 +21,15 @@ def make_task_list(
 ) -> TaskList:
     """`limit` keeps that many targets, and `absent` adds that many to each class, of images that lack it."""
     shots = shots if protocol.takes_shots else 0
+    if faults := dataset.faults():
+        more = f" `bench data check {name}` lists all {len(faults)} such files." if len(faults) > 1 else ""
+        raise BenchError(faults[0] + more)
     folds, skipped = _usable(name, dataset, protocol.images_needed(dataset, shots))
     episodes = [episode for fold in folds.values() for episode in protocol.draw(dataset, fold, shots, seed)]
     partial, notes = list(dataset.shortfall()), list(dataset.notes())
+    if unusable := sum(not episode.targets for episode in episodes):
+        notes.append(f"{unusable} episodes are left out, since a reference's mask or a crop is empty")
+        episodes = [episode for episode in episodes if episode.targets]
     drawn = sum(len(episode.targets) for episode in episodes)
     if limit and limit < drawn:
         episodes = _limited(episodes, folds, limit)

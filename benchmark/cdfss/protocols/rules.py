@@ -43,8 +43,7 @@ class Repository(Protocol):
         return dataset.images_needed(shots)
 
     def draw(self, dataset: Dataset, fold: Sequence[Category], shots: int, seed: int) -> list[Episode]:
-        episodes = islice(dataset.draw(fold, shots, Stream(seed)), self.count(dataset, fold))
-        return [episode for episode in episodes if episode.targets]
+        return list(islice(dataset.draw(fold, shots, Stream(seed)), self.count(dataset, fold)))
 
 
 class GFSam(Repository):

@@ -1,0 +1,47 @@
+"""Finding a download under the data folder by its inner names."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from cdfss.listing import image_names, subfolders
+
+DEPTH = 5
+NAMES = 2000  # read of each folder: the rest of a large one is more images
+BRANCHES = 200  # a folder with more holds classes, not downloads
+
+Test = Callable[[Path, set[str]], object]  # given a folder and the names in it
+
+
+def find_folder(data: Path, *tests: Test) -> Path | None:
+    """The shallowest folder that passes the first test, or else the second, and so on."""
+    seen = []
+    for folder, names in _walk(data):
+        if tests[0](folder, names):
+            return folder
+        seen.append((folder, names))
+    return next((folder for test in tests[1:] for folder, names in seen if test(folder, names)), None)
+
+
+def innermost(folder: Path) -> Path:
+    """Step into `X/X`, which is what unpacking `X.zip` into a folder of its own leaves."""
+    while (folder / folder.name) in subfolders(folder) and not image_names(folder):
+        folder /= folder.name
+    return folder
+
+
+def _walk(data: Path) -> Iterator[tuple[Path, set[str]]]:
+    waiting = deque([(data, 0)])
+    while waiting:
+        folder, depth = waiting.popleft()
+        try:
+            with os.scandir(folder) as listing:
+                found = [each for each in islice(listing, NAMES) if not each.name.startswith((".", "__"))]
+            below = sorted(each.name for each in found if each.is_dir())
+        except OSError:  # not ours to read, or not there
+            continue
+        yield folder, {each.name for each in found}
+        if depth < DEPTH and len(below) <= BRANCHES:
+            waiting.extend((folder / name, depth + 1) for name in below)

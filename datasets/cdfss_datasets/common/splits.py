@@ -1,0 +1,83 @@
+"""The published split lists: read from a folder, or fetched once and pinned by hash."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from cdfss.errors import BenchError
+from cdfss.files import cache_folder
+from cdfss.settings import Settings
+from cdfss_datasets.common.locate import find_folder
+
+SOURCE = "https://raw.githubusercontent.com/ANDYZAQ/GF-SAM/f227d1d856c6cd33b420b18411e28369365bec02/matcher/data/"
+_PASCAL = (
+    "748e2f4732ac502cb3aa1f3768936b394bd7ba4e611ac5bf959291a268e249df",
+    "afce1929e4dacbc13c07f9a26d4ce7738d415e1b18443fe173e58303836f5c14",
+    "50b1f5218e8f882ca65d85da5be230b978a70067e9b3e0e9fca1528f546bd7fb",
+    "c3825d7c52d1608d4c62c5b85d6ef3f74cf5898032bc068a94c971df17bdf71a",
+)
+_COCO = (
+    "96002389be83b4730d13b814398f54eb2baf5c3283598ec2288d60624d6ef9c3",
+    "a34deecdf2858fc436f5ea4d5a2d46b6674ce09f7ebce41c34b694116381fa56",
+    "0f275c5e9bf538f6ef8a95054f6daf2519b53785c4ab7fd07e633dda57dac1e5",
+    "927597bd78036a460abdab243330667af6ceffdb483bc3331ae55d148f00c449",
+)
+# A list's name in a folder of lists: its path under SOURCE, and its SHA-256.
+PINNED = {
+    "isic/class_id.csv": ("isic/class_id.csv", "312046a57ed9f563f331bb3c14517bb8d4a69c9e536a1a44bf720d5b7f263870"),
+    "fss1000/test.txt": ("splits/fss/test.txt", "81831fe6993ce88a98eb962e1b0b6fcb4f6304e681673b193ff2823d4b3614b5"),
+    **{f"pascal5i/fold{fold}.txt": (f"splits/pascal/val/fold{fold}.txt", sha) for fold, sha in enumerate(_PASCAL)},
+    **{f"coco20i/fold{fold}.pkl": (f"splits/coco/val/fold{fold}.pkl", sha) for fold, sha in enumerate(_COCO)},
+}
+
+
+class Unreachable(BenchError):
+    """A list is not on this machine, and could not be fetched."""
+
+
+def _numbers(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else [value] if isinstance(value, int) else value
+
+
+class ListSettings(Settings):
+    splits: Path | None = Field(None, exclude=True)  # where a list lies is no part of a task list's hash
+    """A folder that holds the split lists, in place of `$CDFSS_SPLITS` or the download."""
+
+
+class FoldSettings(Settings):
+    folds: Annotated[tuple[Annotated[int, Field(ge=0, le=3)], ...], BeforeValidator(_numbers), Field(min_length=1)] = (
+        0,
+        1,
+        2,
+        3,
+    )
+    """The folds to run, such as `0,2`."""
+
+
+def split_list(name: str, settings: ListSettings, data: Path, *beside: Path) -> Path:
+    """From the folder that the user names, then from `beside` the images or under `data`, then from the source."""
+    source, sha = PINNED[name]
+    forms = [name, name.replace(".pkl", ".json.gz"), source, source.removeprefix("splits/")]
+    named = settings.splits or os.environ.get("CDFSS_SPLITS")
+    places = [Path(named).expanduser() / form for form in (*forms, Path(name).name)] if named else []
+    if found := next((path for path in (*places, *beside) if path.is_file()), None):
+        return found
+    if folder := find_folder(data, lambda folder, names: name.partition("/")[0] in names and _first(folder, forms)):
+        return _first(folder, forms)[0]
+    if named:
+        raise Unreachable(f"{named} has no {name}. Save {SOURCE}{source} there under that name.")
+    import pooch
+
+    try:
+        return Path(pooch.retrieve(SOURCE + source, sha, name.replace("/", "-"), cache_folder() / "splits"))
+    except (OSError, ValueError) as error:  # no network, or other contents than were pinned
+        raise Unreachable(
+            f"The split list {SOURCE}{source} could not be fetched ({type(error).__name__}). Run `bench download` where "
+            f"there is a network, or save it as {name} in a folder and point $CDFSS_SPLITS at that."
+        ) from None
+
+
+def _first(folder: Path, forms: list[str]) -> list[Path]:
+    return [folder / form for form in forms if (folder / form).is_file()][:1]

@@ -1,0 +1,146 @@
+"""SUIM: underwater scenes, as downloaded (colour masks) or as `suim-merged` (one mask for each class)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cdfss.dataset import Category, Sample
+from cdfss.pairing import pair_names, stem
+from cdfss.settings import Settings
+from cdfss_datasets.common.locate import find_folder, innermost
+from cdfss_datasets.common.scanned import Published, Scan, files_in
+from cdfss_datasets.common.survey import survey
+
+if TYPE_CHECKING:
+    import numpy as np
+
+# Each class's phrase and its colour, as the three bits R, G and B.
+CLASSES = {
+    "FV": ("fish and vertebrates", 0b110),
+    "HD": ("human divers", 0b001),
+    "PF": ("aquatic plants and sea-grass", 0b010),
+    "RI": ("reefs and invertebrates", 0b101),
+    "RO": ("robots and instruments", 0b100),
+    "SR": ("sea floor and rocks", 0b111),
+    "WR": ("wrecks and ruins", 0b011),
+}
+PAIRS = 1635
+
+
+class SuimSettings(Settings):
+    reefs: bool | None = None
+    """Whether reefs are a seventh class. By default they are under a repository's protocol, and not otherwise."""
+
+
+class Suim(Published):
+    Settings = SuimSettings
+    title = "SUIM"
+    cross_domain = True
+    exhaustive = True
+    looked_for = "train_val and TEST, or images and masks/FV"
+    source = "https://irvlab.cs.umn.edu/resources/suim-dataset"
+    licence = "the authors' repository is under the MIT licence; no separate terms are stated for the images"
+    citation = """@inproceedings{islam2020suim,
+  title={Semantic Segmentation of Underwater Imagery: Dataset and Benchmark},
+  author={Islam, Md Jahidul and others}, booktitle={IROS}, year={2020}
+}"""
+    settings: SuimSettings
+
+    def locate(self) -> Path | None:
+        def download(folder: Path, names: set[str]) -> bool:
+            parts = [folder / part for part in ("train_val", "TEST") if part in names and (folder / part).is_dir()]
+            return any(next((innermost(part) / "masks").glob("?_?_*.[bB][mM][pP]"), None) for part in parts) or (
+                len(parts) == 2 and (innermost(parts[0]) / "masks").is_dir()
+            )
+
+        def merged(folder: Path, names: set[str]) -> bool:
+            return (
+                "images" in names
+                and folder.name != "TEST"
+                and any((folder / "masks" / code).is_dir() for code in CLASSES)
+            )
+
+        return find_folder(self.data, *((merged, download) if self.as_repository else (download, merged)))
+
+    def scan(self, found: Scan) -> None:
+        reefs = self.as_repository if self.settings.reefs is None else self.settings.reefs
+        codes = [code for code in CLASSES if reefs or code != "RI"]
+        pools, pairs = self._from_colours(found, codes) if self._parts else self._from_classes(found, codes)
+        found.categories += [Category(code, CLASSES[code][0], pools[code]) for code in codes]
+        if pairs < PAIRS:
+            found.shortfall.append(f"{pairs:,} of {PAIRS:,} images")
+
+    def label(self, sample: Sample, category: str) -> np.ndarray:
+        from cdfss.masks import read_bright
+
+        image, mask = self.root / sample.image, self.root / sample.mask
+        if self._parts:
+            return (self._colours(image, mask) == CLASSES[category][1]).view("uint8")
+        shown = self._fitted(read_bright(mask), image, mask)
+        return (shown & (mask.parent.name == category)).view("uint8")
+
+    @cached_property
+    def _parts(self) -> list[Path]:
+        return [innermost(self.root / part) for part in ("train_val", "TEST") if (self.root / part).is_dir()]
+
+    def _from_colours(self, found: Scan, codes: Sequence[str]) -> tuple[dict[str, list[Sample]], int]:
+        import numpy as np
+
+        def present(mask: Path, image: Path) -> list[int]:
+            return np.flatnonzero(np.bincount(self._colours(image, mask).ravel())).tolist()
+
+        samples = []
+        for part in self._parts:
+            samples += found.pair(self.root, *(files_in(self.root, part / kind) for kind in ("images", "masks")))
+        samples.sort(key=lambda sample: stem(sample.image) + ".")
+        colours = survey(
+            f"suim {self.as_repository}",
+            self.root,
+            [(each.mask, each.image) for each in samples],
+            present,
+            found.faults,
+        )
+        pools = {
+            code: [each for each, bits in zip(samples, colours, strict=True) if CLASSES[code][1] in (bits or ())]
+            for code in codes
+        }
+        return pools, len(samples)
+
+    def _from_classes(self, found: Scan, codes: Sequence[str]) -> tuple[dict[str, list[Sample]], int]:
+        from cdfss.masks import read_bright
+
+        def filled(mask: Path, image: Path) -> bool:
+            return bool(self._fitted(read_bright(mask), image, mask).any())
+
+        images = files_in(self.root, self.root / "images")
+        pools: dict[str, list[Sample]] = {code: [] for code in codes}
+        labelled = set()
+        for code in codes:
+            if (folder := self.root / "masks" / code).is_dir():
+                pairing = pair_names(images, files_in(self.root, folder), self.root)
+                items = [(mask, image) for image, mask in pairing.pairs]
+                kept = survey(f"suim {code} {self.as_repository}", self.root, items, filled, found.faults)
+                pools[code] = [Sample(*pair) for pair, keep in zip(pairing.pairs, kept, strict=True) if keep]
+                found.unpaired += pairing.lone_masks
+                labelled.update(image for image, _ in pairing.pairs)
+        found.unpaired += [image for image in images if image not in labelled]
+        found.notes.append("ready-made masks, one for each class")
+        return pools, len(labelled)
+
+    def _colours(self, image: Path, mask: Path) -> np.ndarray:
+        from cdfss_datasets.common.colours import colour_bits
+
+        return self._fitted(colour_bits(mask), image, mask)
+
+    def _fitted(self, label: np.ndarray, image: Path, mask: Path) -> np.ndarray:
+        """Some masks have extra rows at the bottom. The repositories stretch those, which shifts the label."""
+        from cdfss.decoding import header
+        from cdfss.images import aligned
+
+        if self.as_repository:
+            return label
+        (height, width), _ = header(image)
+        return aligned(label[:height] if label.shape[1] == width else label, image, mask)
