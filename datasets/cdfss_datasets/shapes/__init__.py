@@ -31,6 +31,7 @@ class Shapes(Dataset):
     title = "Shapes"
     source = "generated on first use"
     licence = "Apache-2.0"
+    exhaustive = True
 
     class Settings(settings.Settings):
         scenes: Literal["test", "tuning"] = "test"
@@ -56,6 +57,10 @@ class Shapes(Dataset):
             Category(name, name, [sample for sample, shown in scenes if index in shown])
             for index, name in enumerate(CLASSES)
         ]
+
+    def digest(self, path: str) -> str:
+        """Of the recipe, since PNG encoders differ from machine to machine."""
+        return short_hash([*self.root.parts[-2:], path])
 
     def label(self, sample: Sample, category: str) -> np.ndarray:
         import numpy as np
