@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from cdfss.reports import report as report
     from cdfss.runtime import Runtime as Runtime
     from cdfss.settings import Settings as Settings
+    from cdfss.speed import measure_speed as measure_speed
     from cdfss.states import Fitted as Fitted
     from cdfss.verification import verify as verify
     from cdfss.weights import Weights as Weights
@@ -47,6 +48,7 @@ _EXPORTS = {
     "reports": ["report"],
     "runtime": ["Runtime"],
     "settings": ["Settings"],
+    "speed": ["measure_speed"],
     "states": ["Fitted"],
     "verification": ["verify"],
     "weights": ["Weights"],
