@@ -14,7 +14,15 @@ Folds = Mapping[str, Sequence[str]]  # the classes that mIoU averages, by fold
 
 # Records as an array, since a run can have millions. `category` indexes `class_names(folds)`.
 OUTCOME = np.dtype(
-    [("position", "i8"), ("task", "i8"), ("category", "i4"), ("counts", "i8", 4), ("failed", "?"), ("absent", "?")]
+    [
+        ("position", "i8"),
+        ("task", "i8"),
+        ("category", "i4"),
+        ("counts", "i8", 4),
+        ("failed", "?"),
+        ("absent", "?"),
+        ("fell_back", "?"),
+    ]
 )
 
 
@@ -36,23 +44,35 @@ def tabulate(records: Iterable[Record], folds: Folds) -> np.ndarray:
     """An `OUTCOME` for each record. A class that no fold averages gets the index -1."""
     index = {name: i for i, name in enumerate(class_names(folds))}
     rows = (
-        (r["position"], r["task"], index.get(r["category"], -1), r["counts"], r["status"] != "ok", r.get("absent"))
-        for r in records
+        (
+            record["position"],
+            record["task"],
+            index.get(record["category"], -1),
+            record["counts"],
+            record["status"] != "ok",
+            "absent" in record and record["absent"],
+            "info" in record and bool(record["info"].get("fell_back")),
+        )
+        for record in records
     )
     return np.fromiter(rows, OUTCOME)
 
 
-def score(records: Iterable[Record] | np.ndarray, folds: Folds) -> Score:
+def score(records: Iterable[Record] | np.ndarray, folds: Folds, finished: bool = True) -> Score:
     """Score the records of one task list, or their `tabulate`d form.
 
     A class's IoU is its summed intersection over its summed union, not a mean of targets' IoUs, and is 0 if it has
-    no record. Folds weigh the same. Targets that lack the class are left out.
+    no record (or is left out, if the list is not `finished`). Folds weigh the same. Targets that lack the class do not
+    count.
     """
     outcomes = records if isinstance(records, np.ndarray) else tabulate(records, folds)
     outcomes = scored(outcomes)
     names = class_names(folds)
     sums = np.stack([np.bincount(outcomes["category"], counts, len(names)) for counts in outcomes["counts"].T], 1)
     totals = dict(zip(names, sums, strict=True))  # (4,) for each class
+    if not finished:
+        totals = {name: total for name, total in totals.items() if total.any()}
+        folds = {fold: [name for name in members if name in totals] for fold, members in folds.items()}
     classes = {name: _percent(*total[:2]) for name, total in totals.items()}
     by_fold = {fold: fmean(classes[name] for name in members) for fold, members in folds.items() if members}
     pooled = [sum(totals[name] for name in folds[fold]) for fold in by_fold]

@@ -44,4 +44,5 @@ def report(
     """
     from cdfss.reports.building import build
 
+    out, data = (Path(path).expanduser() if path else None for path in (out, data))
     return build([Path(run).expanduser() for run in runs], out, data, figures, datasets or {})

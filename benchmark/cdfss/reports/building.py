@@ -8,33 +8,82 @@ from pathlib import Path
 from cdfss.dataset import Dataset
 from cdfss.errors import BenchError
 from cdfss.files import write_whole
-from cdfss.reports import Report
-from cdfss.reports.accuracy import accuracy_tables
-from cdfss.reports.document import Document, Section
-from cdfss.reports.efficiency import efficiency_tables
-from cdfss.reports.markdown import as_markdown
+from cdfss.reports import Report, details, published
+from cdfss.reports.accuracy import AccuracyTables
+from cdfss.reports.caveats import caveats
+from cdfss.reports.document import Document, Figure, Section
+from cdfss.reports.efficiency import efficiency_tables, loading_tables
+from cdfss.reports.latex import as_latex
+from cdfss.reports.markdown import SIGNATURE, as_markdown
 from cdfss.reports.merging import merge
+from cdfss.reports.page import as_html
+from cdfss.reports.provenance import citations, provenance
+from cdfss.reports.results import Results
+from cdfss.reports.standings import Standings
 from cdfss.reports.summary import as_csv, summary_rows
+from cdfss.reports.thumbnails import Thumbnails
 from cdfss.store import RunFolder
+
+FORMATS = {"report.md": as_markdown, "report.tex": as_latex, "report.html": as_html}
 
 
 def build(
-    runs: Sequence[Path],
-    out: Path | str | None,
-    data: Path | str | None,
-    figures: bool,
-    datasets: Mapping[str, Dataset],
+    runs: Sequence[Path], out: Path | None, data: Path | None, figures: bool, datasets: Mapping[str, Dataset]
 ) -> Report:
     if not runs:
         raise BenchError("Name at least one run folder: the --out of a `bench run`.")
+    if data and not data.is_dir():
+        raise BenchError(f"There is no data folder {data}. Check the path, or leave out --data.")
     folders = [RunFolder(path) for path in {run.resolve(): run for run in runs}.values()]
     results = merge(folders)
     if not results.cells:
         raise BenchError(f"{runs[0]} has no results yet. Repeat the `bench run` that made it.")
-    home = RunFolder(Path(out).expanduser() if out else folders[0].file("merged") if folders[1:] else folders[0].path)
-    sections = [Section("Results", [*accuracy_tables(results), *efficiency_tables(results)], main=True)]
-    document = Document(results.title or "Few-shot segmentation results", sections)
-    rows = summary_rows(results)
-    write_whole(home.file("summary.csv"), as_csv(rows))
-    write_whole(home.file("report.md"), as_markdown(document))
+    standings = Standings(results)
+    rows = summary_rows(results, standings)
+    home = RunFolder(out or (folders[0].file("merged") if folders[1:] else folders[0].path))
+    try:
+        _claim(home)
+        write_whole(home.file("summary.csv"), as_csv(rows))
+        drawn = []
+        try:
+            if figures:
+                from cdfss.reports.figures import draw_figures  # matplotlib takes half a second to import
+
+                drawn = draw_figures(results, home, Thumbnails(home, folders, datasets, data))
+        finally:  # a picture that cannot be read must not cost the tables
+            document = _document(results, standings, drawn)
+            for name, render in FORMATS.items():
+                write_whole(home.file(name), render(document))
+    except OSError as error:
+        raise BenchError(
+            f"Cannot write the report into {home.path}: {error.strerror}. Choose another --out."
+        ) from error
     return Report(rows, home.path, sum(row["failed"] for row in rows), sum(row["missing"] for row in rows), document)
+
+
+def _claim(home: RunFolder) -> None:
+    """Outside a run folder, only an earlier report is overwritten. The signature in report.md tells one."""
+    signed = home.file("report.md")
+    if home.exists() or (signed.is_file() and signed.read_bytes().startswith(SIGNATURE.encode())):
+        return
+    for name in (*FORMATS, "summary.csv", "figures", "thumbnails"):
+        if home.file(name).exists():
+            raise BenchError(f"{home.path} has its own {name}, which the report would overwrite. Choose another --out.")
+    write_whole(signed, SIGNATURE)
+
+
+def _document(results: Results, standings: Standings, figures: list[Figure]) -> Document:
+    accuracy = AccuracyTables(results, standings)
+    main = [*accuracy.table1(), *accuracy.table2(), *accuracy.table3(), *efficiency_tables(results), *accuracy.table5()]
+    main += [*details.fold_tables(results), *details.false_alarm_tables(results)]
+    finer = [*details.fb_iou_tables(results), *details.class_tables(results), *details.fit_tables(results)]
+    sections = [
+        Section("Results", [*main, *caveats(results)], main=True),
+        Section("Uncertainty", [*accuracy.intervals(), *accuracy.differences()]),
+        Section("Figures", [*figures]),
+        Section("Detail", [*finer, *loading_tables(results)]),
+        Section("Published figures", [*published.difference_tables(results), *published.quoted_tables(results)]),
+        Section("Repeating the run", provenance(results)),
+        Section("Citations", citations(results)),
+    ]
+    return Document(results.title or "Few-shot segmentation results", [each for each in sections if each.blocks])

@@ -59,12 +59,11 @@ def costs(results: Results) -> dict[str, dict[str, list[Cost]]]:
 
 
 def efficiency_tables(results: Results) -> list[Table]:
-    heads = [("", "Method"), ("One seed", "Preparation"), ("One seed", "Inference"), ("One seed", "Total")]
-    heads += [("Per task", "Time"), ("Per target", "Time"), ("Per target", "FLOPs")]
-    heads += [("", "Parameters"), ("", "Peak memory")]
+    names = ["Method", "Preparation", "Inference", "Total", "Per task", "Per target", "Parameters", "FLOPs", "Memory"]
+    heads = [("", name) for name in names]
     note = (
-        "Timed warm, with nothing shared between targets; totals are those times multiplied by the counts. "
-        "FLOPs count 2 per multiply-add."
+        "Timed warm, with nothing shared between targets. Totals are the times per task and per target, multiplied "
+        "by one seed's counts. FLOPs are per target, 2 per multiply-add. Memory is the peak."
     )
     return [
         Table(
@@ -80,7 +79,7 @@ def efficiency_tables(results: Results) -> list[Table]:
 def _cost_row(cost: Cost) -> list[Cell]:
     times = [cost.preparation, cost.inference, cost.preparation + cost.inference]
     times += [cost.preparation / max(cost.tasks, 1), cost.inference / max(cost.targets, 1)]
-    sizes = [amount(cost.flops), amount(cost.most("parameters")), memory(cost.most("peak_bytes"))]
+    sizes = [amount(cost.most("parameters")), amount(cost.flops), memory(cost.most("peak_bytes"))]
     return [Cell(text) for text in (cost.row.name, *map(duration, times), *sizes)]
 
 

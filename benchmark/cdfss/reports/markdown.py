@@ -10,9 +10,11 @@ from cdfss.reports.document import Block, Cell, Document, Figure, Listing, Table
 from cdfss.reports.escape import markdown_text as text
 from cdfss.reports.escape import terminal_text
 
+SIGNATURE = "<!-- Written by `bench report`, which overwrites it. -->"
+
 
 def as_markdown(document: Document) -> str:
-    parts = [f"# {text(document.title)}"]
+    parts = [SIGNATURE, f"# {text(document.title)}"]
     for section in document.sections:
         parts.append(f"## {text(section.title)}")
         for block in section.blocks:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -21,26 +22,29 @@ def merge(folders: Sequence[RunFolder]) -> Results:
     manifests = {folder: folder.manifest() for folder in folders}
     rows: dict[tuple[str, str], Row] = {}
     holders: dict[tuple[str, str], dict[RunFolder, None]] = defaultdict(dict)
-    series: dict[tuple[Row, str, int], list[Seeds]] = defaultdict(list)
+    series: dict[tuple[Row, str, str, int], list[Seeds]] = defaultdict(list)
+    homes: dict[str, RunFolder] = {}
+    files = cache(lambda list_hash: homes[list_hash].tasks(list_hash).files)
     for folder, manifest in manifests.items():
-        own: dict[tuple[Row, str, int], Seeds] = defaultdict(dict)
+        own: dict[tuple[Row, str, str, int], Seeds] = defaultdict(dict)
         for entry in manifest.entries:
             holders[entry.fingerprint, entry.tasks][folder] = None
             if entry.current:
                 row = Row(entry.label, manifest.methods[entry.fingerprint])
                 row, info = rows.setdefault((entry.label, entry.fingerprint), row), manifest.lists[entry.tasks]
-                own[row, info.series, info.shots][info.seed] = info
+                own[row, info.dataset, info.series, info.shots][info.seed] = info
+                homes.setdefault(info.hash, folder)
         for key, seeds in own.items():
-            _join(series[key], seeds)
+            _join(series[key], seeds, files)
 
     columns: dict[tuple[str, ...], Column] = {}
     cells = {}
-    for (row, _, _), alternatives in series.items():
+    for (row, *_), alternatives in series.items():
         for seeds in alternatives:
             lists = [seeds[seed] for seed in sorted(seeds)]
             trials = [_trial(row, info, list(holders[row.info.fingerprint, info.hash])) for info in lists]
             hashes = tuple(info.hash for info in lists)
-            column = columns.setdefault(hashes, Column(lists, [trial.folders[0] for trial in trials]))
+            column = columns.setdefault(hashes, Column(lists, [homes[each] for each in hashes]))
             cells[row, column] = Result(row, column, trials)
     _attach_timings(list(cells.values()), list(manifests.values()))
     _tell_rows_apart(list(rows.values()))
@@ -54,10 +58,17 @@ def merge(folders: Sequence[RunFolder]) -> Results:
     )
 
 
-def _join(alternatives: list[Seeds], seeds: Seeds) -> None:
-    """Runs of one series pool their seeds, unless one seed gave them different tasks."""
+def _join(alternatives: list[Seeds], seeds: Seeds, files: Callable[[str], dict[str, str]]) -> None:
+    """Runs of one series pool their seeds, unless their tasks or their files' contents differ."""
+
+    def agree(one: ListInfo, other: ListInfo) -> bool:
+        if one.seed == other.seed:
+            return one.hash == other.hash
+        return all(files(other.hash).get(path, digest) == digest for path, digest in files(one.hash).items())
+
     for known in alternatives:
-        if all(known.get(seed, info).hash == info.hash for seed, info in seeds.items()):
+        new = [info for info in seeds.values() if info.seed not in known or known[info.seed].hash != info.hash]
+        if all(agree(info, other) for info in new for other in known.values()):
             known.update(seeds)
             return
     alternatives.append(seeds)

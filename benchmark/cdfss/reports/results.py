@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, stdev
+from typing import Any
 
 import numpy as np
 
 from cdfss import metrics
+from cdfss.errors import BenchError
 from cdfss.records import Entry, Invocation, MethodInfo, Timing
 from cdfss.store import RunFolder
 from cdfss.tasks import ListInfo, TaskList
@@ -67,9 +69,9 @@ class Column:
     def partial(self) -> list[str]:
         return list(dict.fromkeys(reason for info in self.lists for reason in info.partial))
 
-    @cached_property
-    def first_tasks(self) -> TaskList:
-        return self.home[0].tasks(self.info.hash)
+    def tasks(self, index: int = 0) -> TaskList:
+        """Read from disk at each call: a list can be large."""
+        return self.home[index].tasks(self.lists[index].hash)
 
 
 @dataclass(eq=False)
@@ -88,18 +90,22 @@ class Trial:
 
     @cached_property
     def score(self) -> metrics.Score | None:
-        folds, found = self.info.folds, np.unique(metrics.scored(self.outcomes)["category"])
-        if self.missing:  # a class that has not been reached yet has not scored 0
-            reached = set(np.array(metrics.class_names(folds), object)[found])
-            folds = {fold: [name for name in names if name in reached] for fold, names in folds.items()}
-            renumbered = metrics.scored(self.outcomes).copy()
-            renumbered["category"] = np.searchsorted(found, renumbered["category"])
-            return metrics.score(renumbered, folds) if len(found) else None
-        return metrics.score(self.outcomes, folds) if len(found) else None
+        counted = metrics.scored(self.outcomes)
+        return metrics.score(counted, self.info.folds, not self.missing) if counted["counts"].any() else None
+
+    def category(self, task: int) -> str:
+        """The class of a task, as its records tell it."""
+        found = metrics.scored(self.outcomes[self.outcomes["task"] == task])["category"]
+        return metrics.class_names(self.info.folds)[found[0]] if len(found) else f"task {task}"
 
     @cached_property
-    def preparations(self) -> dict[int, dict]:
-        return {task: log for folder in self.folders for task, log in folder.preparations(self.entry).items()}
+    def preparations(self) -> dict[int, dict[str, Any]]:
+        """What `prepare` logged, by task."""
+        try:
+            logs = (each for folder in self.folders for each in folder.preparations(self.entry).items())
+            return {int(task): dict(log) for task, log in logs}
+        except (KeyError, TypeError, ValueError):
+            raise BenchError(f"{self.folders[0].path / 'preparations'} is damaged. Move it away.") from None
 
 
 @dataclass(eq=False)
@@ -113,7 +119,7 @@ class Result:
     def scores(self) -> list[metrics.Score]:
         return [trial.score for trial in self.trials if trial.score]
 
-    @property
+    @cached_property
     def miou(self) -> float:
         return fmean(score.miou for score in self.scores)
 
@@ -136,7 +142,15 @@ class Result:
 
     @property
     def complete(self) -> bool:
-        return bool(self.scores) and not self.missing
+        return len(self.scores) == len(self.trials) and not self.missing
+
+    @property
+    def logs(self) -> list[dict[str, Any]]:
+        return [log for trial in self.trials for log in trial.preparations.values()]
+
+    @cached_property
+    def warnings(self) -> int:
+        return sum(bool(log.get("warning")) for log in self.logs)
 
 
 @dataclass
@@ -150,3 +164,11 @@ class Results:
 
     def of(self, column: Column) -> list[Result]:
         return [self.cells[row, column] for row in self.rows if (row, column) in self.cells]
+
+    def showcases(self) -> dict[Column, list[Result]]:
+        """For figures: each data set at its lowest shot count, with the results that are complete."""
+        chosen: dict[tuple[str, str], Column] = {}
+        for column in self.columns:
+            if any(result.complete for result in self.of(column)):
+                chosen.setdefault((column.title, column.variant), column)
+        return {column: [result for result in self.of(column) if result.complete] for column in chosen.values()}

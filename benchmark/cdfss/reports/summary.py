@@ -6,34 +6,44 @@ import csv
 import io
 from typing import Any
 
+from cdfss.reports.details import false_alarms
 from cdfss.reports.escape import spreadsheet_cell
 from cdfss.reports.results import Result, Results
+from cdfss.reports.standings import Standings
 
-PERCENTS = ("miou", "miou_std", "fb_iou")
+PERCENTS = ("miou", "miou_std", "fb_iou", "miou_low", "miou_high", "false_alarms")
+COSTS = ("device", "prepare_seconds", "predict_seconds", "parameters", "flops", "peak_bytes")
 
 
-def summary_rows(results: Results) -> list[dict[str, Any]]:
+def summary_rows(results: Results, standings: Standings) -> list[dict[str, Any]]:
     pairs = ((row, column) for row in results.rows for column in results.columns)
-    return [_row(results.cells[pair]) for pair in pairs if pair in results.cells]
+    return [_row(results.cells[pair], standings) for pair in pairs if pair in results.cells]
 
 
-def _row(result: Result) -> dict[str, Any]:
-    method, column = result.row.info, result.column
+def _row(result: Result, standings: Standings) -> dict[str, Any]:
+    column, interval, alarms = result.column, standings.interval(result), false_alarms(result)
     row: dict[str, Any] = {
-        "method": method.method,
+        "method": result.row.info.method,
         "label": result.row.label,
         "dataset": column.info.dataset,
         "shots": column.info.shots,
         "miou": result.miou if result.scores else None,
         "miou_std": result.deviation,
         "fb_iou": result.fb_iou if result.scores else None,
+        "miou_low": interval and interval[0],
+        "miou_high": interval and interval[1],
+        "false_alarms": alarms and alarms.rate,
         "protocol": column.info.protocol,
         "seeds": len(column.lists),
         "targets": sum(len(trial.outcomes) for trial in result.trials),
         "failed": result.failed,
         "missing": result.missing,
-        "partial": bool(column.partial),
+        "warnings": result.warnings,
+        "marks": "; ".join(["partial"] * bool(column.partial) + result.row.tags),
+        "tasks": " ".join(info.hash for info in column.lists),
     }
+    timing = next(iter(result.timings.values()), None)  # one device's; Table 4 has them all
+    row |= {key: getattr(timing, key, None) for key in COSTS}
     return row | {key: round(row[key], 2) for key in PERCENTS if row[key] is not None}
 
 
@@ -49,4 +59,6 @@ def as_csv(rows: list[dict[str, Any]]) -> str:
 def _field(key: str, value: Any) -> str:
     if value is None:
         return ""
-    return f"{value:.2f}" if key in PERCENTS else spreadsheet_cell(value)
+    if isinstance(value, float):
+        return f"{value:.2f}" if key in PERCENTS else f"{value:.4g}"
+    return spreadsheet_cell(value)

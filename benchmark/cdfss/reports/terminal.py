@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def show(document: Document, folder: Path, console: Console | None = None) -> No
 
 def _table(table: Table, room: int) -> Iterator[Text]:
     """A table that is too wide goes on below, so that no figure is ever cut."""
+    table = _with_marks_hanging(table)
     widths = [
         max(cell_len(one_line(own)), *(_text(row[index]).cell_len for row in table.rows))
         for index, (_, own) in enumerate(table.heads)
@@ -50,6 +52,18 @@ def _table(table: Table, room: int) -> Iterator[Text]:
         parts[-1].append(unit)
     for part in parts:
         yield from _part(table, widths, part)
+
+
+def _with_marks_hanging(table: Table) -> Table:
+    """Padded, so that the digits of a column line up."""
+    room = [max(len(cell.marks) for cell in column) for column in zip(*table.rows, strict=True)]
+    groups = {
+        heading: [
+            [replace(cell, marks=cell.marks.ljust(size)) for cell, size in zip(row, room, strict=True)] for row in rows
+        ]
+        for heading, rows in table.groups.items()
+    }
+    return replace(table, groups=groups)
 
 
 def _part(table: Table, widths: list[int], units: list[tuple[str, list[int]]]) -> Iterator[Text]:

@@ -1,0 +1,147 @@
+"""The spread of IoU over targets, accuracy against time, and the course of inversions."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from cdfss import metrics
+from cdfss.reports.details import is_number
+from cdfss.reports.document import count
+from cdfss.reports.efficiency import costs, duration
+from cdfss.reports.figures.drawing import COLOURS, LETTER, Drawing, drawn_rows, left_out, panels, wrapped
+from cdfss.reports.results import Result, Results
+
+ENOUGH_TARGETS = 5  # of one reference set, to show a spread
+MOST_DOTS, MOST_CURVES, MOST_PANELS, MOST_INVERTERS = 200, 20, 9, 4
+
+
+def spread(results: Results) -> Iterator[Drawing]:
+    colours, shown = drawn_rows(results), list(results.showcases().items())[:MOST_PANELS]
+    if not shown:
+        return
+    names = [wrapped(row.name, 32) for row in colours]
+    left = 0.25 + LETTER * max(len(line) for name in names for line in name.split("\n"))
+    canvas, axes = panels(len(shown), 2, (2.6, 0.15 + 0.32 * len(colours)), (1.0, 0.9), left, 0.85)
+    for index, (ax, (column, found)) in enumerate(zip(axes, shown, strict=True)):
+        trial = found[0].trials[0]
+        sizes = np.bincount(metrics.scored(trial.outcomes)["task"])
+        task = int(sizes.argmax()) if sizes.max() >= ENOUGH_TARGETS else None
+        for result in (result for result in found if result.row in colours):
+            outcomes = metrics.scored(result.trials[0].outcomes)
+            ious = metrics.target_ious(outcomes if task is None else outcomes[outcomes["task"] == task])
+            _strip(ax, ious, list(colours).index(result.row), colours[result.row])
+        if task is None:
+            what = f"{count(int(sizes.sum()), 'target')}, {count(np.count_nonzero(sizes), 'reference set')}"
+        else:
+            what = f"{trial.category(task)}: {count(int(sizes[task]), 'target')}, one reference set"
+        ax.set_title(f"{wrapped(column.name, 50, 1)}\n{wrapped(what, 54, 1)}")
+        ax.set(xlim=(-3, 103), ylim=(len(colours) - 0.4, -0.6), xlabel="IoU of a target (%)")
+        ax.set_yticks(range(len(names)), names if index % 2 == 0 else [""] * len(names))
+    caption = "A dot is a target, a band holds the middle half and a tick is the median; beside them, mean ± deviation."
+    yield Drawing("spread", "Figure 1. The spread of IoU over targets", caption + left_out(results), canvas)
+
+
+def _strip(ax: Axes, ious: np.ndarray, y: int, colour: str) -> None:
+    low, median, high = np.percentile(ious, [25, 50, 75])
+    generator = np.random.default_rng(0)
+    dots = generator.permutation(ious)[:MOST_DOTS]
+    ax.fill([low, high, high, low], [y - 0.32, y - 0.32, y + 0.32, y + 0.32], color=colour, alpha=0.18, linewidth=0)
+    ax.plot(dots, y + generator.uniform(-0.22, 0.22, len(dots)), ".", color=colour, alpha=0.7, markeredgewidth=0)
+    ax.plot([median, median], [y - 0.32, y + 0.32], color="black", linewidth=1.2)
+    ax.text(105, y, f"{ious.mean():.1f}" + (f" ± {ious.std(ddof=1):.1f}" if len(ious) > 1 else ""), va="center")
+
+
+def trade_off(results: Results) -> Iterator[Drawing]:
+    colours, plots = drawn_rows(results), {}
+    for device, groups in costs(results).items():
+        for work, group in groups.items():
+            points = {
+                cost.row: (max(cost.preparation + cost.inference, 1e-6), fmean(result.miou for result in found))
+                for cost in group
+                for found in [[results.cells[cost.row, column] for column in cost.timings]]
+                if cost.row in colours and all(result.complete for result in found)
+            }
+            if len(points) > 1:
+                plots[f"{wrapped(work.rpartition(':')[0], 50, 1)}\n{wrapped(device, 50, 1)}"] = points
+    if not plots:
+        return
+    keys = {
+        row: {"marker": "os^Dv"[index % 5], "color": colour, "fillstyle": "none" if row.info.miniature else "full"}
+        for index, (row, colour) in enumerate(colours.items())
+        if any(row in points for points in plots.values())
+    }
+    size = (3.0, max(2.0, 0.24 * len(keys)))
+    canvas, axes = panels(min(len(plots), MOST_PANELS), 2, size, (0.7, 0.9), 0.6, 2.7)
+    for ax, (title, points) in zip(axes, plots.items(), strict=False):
+        for row, point in points.items():
+            ax.plot(*point, clip_on=False, **keys[row])  # type: ignore[arg-type]
+        times = [time for time, _ in points.values()]
+        ax.set(xscale="log", xlim=(min(times) / 3.2, max(times) * 3.2), ylim=(0, 100), title=title)
+        ax.set(xlabel="Preparation and inference, one seed", ylabel="mIoU (%)")
+        ax.xaxis.set(major_locator=LogLocator(numticks=6), minor_locator=NullLocator())
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: _round_duration(seconds)))
+        ax.grid(alpha=0.25)
+    handles = [Line2D([], [], linestyle="", **key) for key in keys.values()]  # type: ignore[arg-type]
+    canvas.legend(handles, [wrapped(row.name, 32) for row in keys], loc="center right")
+    caption = "Mean mIoU over the data sets named, against Table 4's total. Up and to the left is better."
+    yield Drawing("accuracy-time", "Accuracy against time", caption + left_out(results), canvas)
+
+
+def _round_duration(seconds: float) -> str:
+    return f"{seconds * 1000:g} ms" if seconds < 1 else f"{seconds:,.0f} s" if seconds < 1e4 else duration(seconds)
+
+
+def inversions(results: Results) -> Iterator[Drawing]:
+    by_row: dict[Any, list[Result]] = defaultdict(list)
+    for result in results.cells.values():
+        if any(_curves(log) or _numbers(log.get("alpha")) for log in result.logs):
+            by_row[result.row].append(result)
+    shown = list(by_row.items())[-MOST_INVERTERS:]  # an ablation ends with the whole method
+    if not shown:
+        return
+    canvas, axes = panels(2 * len(shown), 2, (3.0, 1.7), (0.7, 0.9), 0.6, 0.2)
+    for (row, found), losses, alphas in zip(shown, axes[::2], axes[1::2], strict=True):
+        logs = [log for result in found for log in result.logs]
+        stages = defaultdict(list)
+        for log in logs:
+            for stage, curve in _curves(log).items():
+                stages[stage].append(curve)
+        lines = [_bundle(losses, curves, colour) for curves, colour in zip(stages.values(), COLOURS, strict=False)]
+        losses.legend(lines, [wrapped(stage, 24, 1) for stage in stages][: len(lines)], loc="upper right")
+        losses.set(xlabel="Step of its stage", ylabel="Loss on the references", title=wrapped(row.name, 48))
+        losses.set_visible(bool(lines))
+        if mixes := [log["alpha"] for log in logs if _numbers(log.get("alpha"))]:
+            _bundle(alphas, mixes, "black").set_marker("o")
+        alphas.set(xlabel="Decoder layer", ylabel="α: the word tokens' share", ylim=(-0.04, 1.04))
+        alphas.set(title=wrapped(row.name, 48), visible=bool(mixes))
+        for ax in (losses, alphas):
+            ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    caption = f"A thin line is one task (at most {MOST_CURVES} are drawn), and a thick one the median of all."
+    caption += f" Only the last {len(shown)} methods are drawn." * (len(by_row) > len(shown))
+    yield Drawing("inversion", "Loss curves, and α by layer", caption, canvas)
+
+
+def _bundle(ax: Axes, curves: list[list[float]], colour: str) -> Line2D:
+    table = np.full((len(curves), max(map(len, curves))), np.nan)  # (tasks, steps); a task may stop early
+    for line, curve in zip(table, curves, strict=True):
+        line[: len(curve)] = curve
+    steps = np.arange(1, table.shape[1] + 1)
+    ax.plot(steps, table[:: -(-len(table) // MOST_CURVES)].T, color=colour, alpha=0.2, linewidth=0.6)
+    return ax.plot(steps, np.nanmedian(table, 0), color=colour, linewidth=1.8, markersize=3.5)[0]
+
+
+def _curves(log: dict[str, Any]) -> dict[str, list[float]]:
+    loss = log.get("loss")
+    return {name: each for name, each in (loss if isinstance(loss, dict) else {"loss": loss}).items() if _numbers(each)}
+
+
+def _numbers(values: Any) -> bool:
+    return isinstance(values, list) and bool(values) and all(map(is_number, values))

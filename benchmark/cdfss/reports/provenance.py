@@ -1,0 +1,74 @@
+"""What it takes to repeat the run, and whom to cite. Paths appear only as the user typed them."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from cdfss.reports.document import Block, Cell, Listing, Table
+from cdfss.reports.results import Results, Row
+
+
+def provenance(results: Results) -> list[Block]:
+    commands: dict[tuple[str, str, str], str] = {}
+    for each in results.invocations:
+        versions = ", ".join(f"{name} {version}" for name, version in each.versions.items())
+        commands.setdefault((each.command, each.device, versions), each.started)
+    ran = [
+        f"# {started}, on {device}\n# {versions}\n{command}"
+        for (command, device, versions), started in commands.items()
+    ]
+    infos = list({info.hash: info for column in results.columns for info in column.lists}.values())
+    settings = dict.fromkeys(
+        f"{info.dataset}, {kind}: {_settings(values)}"
+        for info in infos
+        for kind, values in info.settings.items()
+        if values
+    )
+    lists = [
+        [
+            info.dataset,
+            info.protocol,
+            info.hash,
+            info.shots,
+            info.seed,
+            f"{info.tasks:,}",
+            f"{info.targets:,}",
+            info.size or "own",
+        ]
+        for info in infos
+    ]
+    heads = [("", name) for name in ("Data set", "Protocol", "Hash", "Shots", "Seed", "Tasks", "Targets", "Scored at")]
+    listings = [
+        Listing("Commands", "\n\n".join(ran)),
+        Listing("Methods", "\n\n".join(map(_method, results.rows))),
+        Listing("Settings of the data sets and protocols", "\n".join(settings)),
+    ]
+    table = Table("Task lists", heads, {"": [[Cell(str(value)) for value in row] for row in lists]}, text_columns=3)
+    return [*(listing for listing in listings if listing.text), table]
+
+
+def citations(results: Results) -> list[Block]:
+    texts = [row.info.citation for row in results.rows] + [column.info.citation for column in results.columns]
+    entries = (entry.strip() for text in texts for entry in re.split(r"^(?=@)", text, flags=re.MULTILINE))
+    by_key = {entry.partition(",")[0]: entry for entry in entries if entry}  # BibTeX refuses a key that comes twice
+    return [Listing("BibTeX for the methods and data used", "\n\n".join(by_key.values()))] if by_key else []
+
+
+def _method(row: Row) -> str:
+    info = row.info
+    facts = {"method": info.method, "size": info.size, "precision": info.precision, "code": info.code}
+    lines = [
+        f"{row.label} (fingerprint {info.fingerprint})",
+        ", ".join(f"{name} {value}" for name, value in facts.items() if value),
+        *([f"settings: {_settings(info.settings)}"] if info.settings else []),
+        *(f"weights {name}: {info.sources.get(name, '?')}, hash {digest}" for name, digest in info.weights.items()),
+    ]
+    return "\n  ".join(lines)
+
+
+def _settings(values: Any) -> str:
+    if not isinstance(values, dict):
+        return json.dumps(values, ensure_ascii=False)
+    return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in values.items())

@@ -1,0 +1,88 @@
+"""95% intervals for mIoU and its differences, by a two-way jackknife.
+
+Within each class, every reference set is left out in turn, and so is every target image. The variance is the reference
+sets' plus what the targets add to it. With a handful of seeds a percentile bootstrap is far too narrow, so the interval
+is Student's, with Satterthwaite's degrees of freedom.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from cdfss import metrics
+
+Shifts = list[np.ndarray]  # for each grouping: how far mIoU moves as each group is left out, scaled and centred
+
+
+@dataclass
+class Grouping:
+    """Records in groups, each within one class."""
+
+    group: np.ndarray  # (records,)
+    category: np.ndarray  # (groups,)
+    sizes: np.ndarray  # (classes,) groups in each
+
+    @classmethod
+    def by(cls, key: np.ndarray, category: np.ndarray) -> Grouping:
+        _, first, group = np.unique(key * (category.max() + 1) + category, return_index=True, return_inverse=True)
+        return cls(group, category[first], np.bincount(category[first]))
+
+
+class Design:
+    """Which records share a reference set or a target. It is the same for every method on the same task lists."""
+
+    def __init__(self, outcomes: Sequence[np.ndarray], folds: Sequence[metrics.Folds], targets: Sequence[Hashable]):
+        """`outcomes` are any one method's scored ones on each list; `targets` names each one's image, in order."""
+        classes: dict[str, int] = {}
+        categories, weights = [], []
+        for each, own in zip(outcomes, folds, strict=True):
+            filled = [names for names in own.values() if names]
+            weight = {name: 1 / (len(outcomes) * len(filled) * len(names)) for names in filled for name in names}
+            categories.append(np.array([classes.setdefault(name, len(classes)) for name in weight])[each["category"]])
+            weights.append(np.array(list(weight.values()))[each["category"]])
+        category = np.unique(np.concatenate(categories), return_inverse=True)[1]
+        seed = np.repeat(np.arange(len(outcomes)), [len(each) for each in outcomes])
+        task = np.concatenate([each["task"] for each in outcomes]) * len(outcomes) + seed
+        images: dict[Hashable, int] = {}
+        image = np.array([images.setdefault(target, len(images)) for target in targets])
+
+        self.weight = np.concatenate(weights)  # (records,) of its class and seed in the mean
+        self.ratios = Grouping.by(seed, category)  # each has its own intersection over union
+        records = Grouping(np.arange(len(category)), category, np.bincount(category))
+        self.groupings = [Grouping.by(task, category), Grouping.by(image, category), records]
+
+    @property
+    def sufficient(self) -> bool:
+        """A spread needs two reference sets and two targets in every class."""
+        return all(grouping.sizes.min() > 1 for grouping in self.groupings)
+
+    def shifts(self, outcomes: Sequence[np.ndarray]) -> Shifts:
+        """Those of a difference between two methods are the difference of theirs."""
+        counts = np.concatenate([each["counts"][:, :2] for each in outcomes]).astype(float)
+        counts[:, 1] += 1e-9  # an empty label with an empty mask
+        # Rescaled so that each seed's union is its weight: a class's pooled ratio is then its mean over seeds.
+        counts *= (self.weight / np.bincount(self.ratios.group, counts[:, 1])[self.ratios.group])[:, None]
+        shifts = []
+        for grouping in self.groupings:
+            category, size = grouping.category, grouping.sizes[grouping.category]
+            both, either = (np.bincount(grouping.group, column) for column in counts.T)
+            all_both, all_either = np.bincount(category, both)[category], np.bincount(category, either)[category]
+            without = 100 * all_either * np.clip((all_both - both) / np.maximum(all_either - either, 1e-12), 0, 1)
+            shifts.append((without - np.bincount(category, without)[category] / size) * np.sqrt((size - 1) / size))
+        return shifts
+
+    def margin(self, shifts: Shifts) -> float:
+        """Half the interval's width, in points."""
+        pairs = zip(self.groupings, shifts, strict=True)
+        references, targets, records = (np.bincount(grouping.category, each**2) for grouping, each in pairs)
+        added = max((targets - records).sum(), 0)  # a record's own noise is in both of the others
+        variance = references.sum() + added
+        if variance < 1e-12:
+            return 0.0
+        sets, images = (grouping.sizes - 1 for grouping in self.groupings[:2])
+        freedom = variance**2 / ((references**2 / sets).sum() + added**2 / images.sum())
+        return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
