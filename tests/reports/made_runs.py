@@ -1,13 +1,39 @@
 """Run folders written directly, with chosen outcomes."""
 
-from cdfss.dataset import Sample
+import numpy as np
+
+from cdfss.dataset import Dataset, Sample
 from cdfss.files import short_hash
 from cdfss.records import Entry, Invocation, MethodInfo, Timing
 from cdfss.store import RunFolder
 from cdfss.tasks import ListInfo, Task, TaskList
 
+HOSTILE = [
+    '</title><script>document.title="ran"</script>',
+    r"\input{/nonexistent} 100% $x_1$ & #1 ^^M ~",
+    "[bold red]a|b *c* `d` ![e](f) \x1b[2J\n# g",
+    '=HYPERLINK("x") <img src=x onerror=alert(1)>',
+    "+ café Ångström α 猫 -- \u202eab",
+]
 
-def task_list(dataset="isic", seed=0, shots=1, folds=None, targets=4, absent=0, files="", **changes):
+
+class Grey(Dataset):
+    """Stands in for the files of `task_list`."""
+
+    def categories(self):
+        return []
+
+    def digest(self, path):
+        return "digest"
+
+    def image(self, sample):
+        return np.full((20, 30, 3), 128, np.uint8)
+
+    def label(self, sample, category):
+        return np.eye(20, 30, dtype=np.uint8)
+
+
+def task_list(dataset="isic", seed=0, shots=1, folds=None, targets=4, absent=0, files="digest", **changes):
     """One task for each class, all seeds with the same targets."""
     folds = folds or {"": ["cat", "dog"]}
 
@@ -40,7 +66,8 @@ def task_list(dataset="isic", seed=0, shots=1, folds=None, targets=4, absent=0, 
         classes=len(tasks),
         **fields | changes,
     )
-    return TaskList(info, tasks, {})
+    used = (sample for task in tasks for sample in (*task.references, *task.targets))
+    return TaskList(info, tasks, {path: files for sample in used for path in (sample.image, sample.mask)})
 
 
 def add(path, label, tasks, iou, device=None, seconds=1.0, **method):
@@ -77,3 +104,18 @@ def add(path, label, tasks, iou, device=None, seconds=1.0, **method):
         record |= {"status": "failed", "error": "Traceback\nValueError: broke\n"} if value == "failed" else {}
         folder.add_record(entry, record | ({"absent": True} if target.absent else {}))
     return entry
+
+
+def table(made, title):
+    """The block whose title starts so."""
+    (found,) = [each for section in made.document.sections for each in section.blocks if each.title.startswith(title)]
+    return found
+
+
+def texts(made, title):
+    """A table's cells with their marks, by the first of each row."""
+    return {row[0].text: [cell.text + cell.marks for cell in row[1:]] for row in table(made, title).rows}
+
+
+def ranks(made, title="Table 1."):
+    return {row[0].text: [cell.rank for cell in row[1:]] for row in table(made, title).rows}

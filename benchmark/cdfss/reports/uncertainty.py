@@ -85,4 +85,5 @@ class Design:
             return 0.0
         sets, images = (grouping.sizes - 1 for grouping in self.groupings[:2])
         freedom = variance**2 / ((references**2 / sets).sum() + added**2 / images.sum())
-        return float(stdtrit(freedom, 0.975) * np.sqrt(variance))
+        # Capped, or two seeds that agree by chance would pass for proof that references do not matter.
+        return float(stdtrit(min(freedom, sets.sum()), 0.975) * np.sqrt(variance))

@@ -83,14 +83,16 @@ def trade_off(results: Results) -> Iterator[Drawing]:
     for ax, (title, points) in zip(axes, plots.items(), strict=False):
         for row, point in points.items():
             ax.plot(*point, clip_on=False, **keys[row])  # type: ignore[arg-type]
-        times = [time for time, _ in points.values()]
-        ax.set(xscale="log", xlim=(min(times) / 3.2, max(times) * 3.2), ylim=(0, 100), title=title)
+        decades = np.log10([time for time, _ in points.values()])
+        limits = 10 ** np.floor(decades.min() - 0.05), 10 ** np.ceil(decades.max() + 0.05)
+        ax.set(xscale="log", xlim=limits, ylim=(0, 100), title=title)
         ax.set(xlabel="Preparation and inference, one seed", ylabel="mIoU (%)")
         ax.xaxis.set(major_locator=LogLocator(numticks=6), minor_locator=NullLocator())
         ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: _round_duration(seconds)))
         ax.grid(alpha=0.25)
     handles = [Line2D([], [], linestyle="", **key) for key in keys.values()]  # type: ignore[arg-type]
-    canvas.legend(handles, [wrapped(row.name, 32) for row in keys], loc="center right")
+    corner = (1 - 2.4 / canvas.get_figwidth(), 0.5)
+    canvas.legend(handles, [wrapped(row.name, 32) for row in keys], loc="center left", bbox_to_anchor=corner)
     caption = "Mean mIoU over the data sets named, against Table 4's total. Up and to the left is better."
     yield Drawing("accuracy-time", "Accuracy against time", caption + left_out(results), canvas)
 
