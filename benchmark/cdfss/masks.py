@@ -1,6 +1,6 @@
 """From a mask file, however it was saved, to the labels that it holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,9 @@ VOID = 255  # beside small indices, this marks unlabelled borders, as in PASCAL 
 @dataclass(frozen=True)
 class LabelMap:
     values: np.ndarray  # (H, W) integers; 0 is the background
-    palette: dict[int, int]  # the colour of each index, where the file has a palette
+    palette: dict[int, int] = field(default_factory=dict)  # the colour of each index, where the file has a palette
+    soft: bool = False  # one shape, whose ringing or smoothed edges were cut at half
+    lossy: bool = False
 
     @cached_property
     def labels(self) -> list[int]:
@@ -58,7 +60,7 @@ def read_labels(path: PathLike) -> LabelMap:
     with opened(path) as picture:
         code = orientation(picture)
         found = _decode(picture)
-    return LabelMap(turned(found.values, code), found.palette)
+    return replace(found, values=turned(found.values, code))
 
 
 def read_mask(path: PathLike, label: int | str | None = None) -> np.ndarray:
@@ -69,12 +71,13 @@ def read_mask(path: PathLike, label: int | str | None = None) -> np.ndarray:
     void = has_void(found.labels, bool(found.palette))
     labels = [value for value in found.labels if not (void and value == VOID)]
     if len(labels) > 1:
-        shown = ", ".join(map(label_text, labels[:8])) + (", ..." if len(labels) > 8 else "")
-        raise BenchError(
-            f"The mask {path} has several labels ({shown}), and no class is named. "
-            "Pick one with --label, or save a mask of that class alone."
-        )
+        raise several_labels(path, labels, "Pick one with --label, or save a mask of that class alone")
     return found.values == labels[0] if labels else np.zeros(found.values.shape, bool)
+
+
+def several_labels(path: PathLike, labels: list[int], advice: str) -> BenchError:
+    shown = ", ".join(map(label_text, labels[:8])) + (", ..." if len(labels) > 8 else "")
+    return BenchError(f"The mask {path} has several labels ({shown}), and no class is named. {advice}.")
 
 
 def read_bright(path: PathLike) -> np.ndarray:
@@ -114,11 +117,11 @@ def _decode(picture: Image.Image) -> LabelMap:
         red, green, blue = (pixels[..., channel] for channel in range(3))
         strength = np.maximum(np.maximum(red, green), blue)
         if strength.max() > 1 and not (np.array_equal(red, green) and np.array_equal(red, blue)):
-            return LabelMap(_colour_labels(pixels, strength, lossy), {})
+            return _colour_labels(pixels, strength, lossy)
         pixels = strength
     if level := _soft_level(pixels, lossy):
         pixels = (pixels > level // 2).astype(pixels.dtype) * level
-    return LabelMap(pixels, {})
+    return LabelMap(pixels, soft=bool(level), lossy=lossy)
 
 
 def _without_alpha(pixels: np.ndarray) -> np.ndarray:
@@ -135,8 +138,7 @@ def _without_alpha(pixels: np.ndarray) -> np.ndarray:
     return colours * visible[..., None]
 
 
-def _colour_labels(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> np.ndarray:
-    codes = _codes(pixels)
+def _colour_labels(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> LabelMap:
     if _soft_level(strength, lossy):
         bright = strength > strength.max() // 2
         colour = np.median(pixels[bright], axis=0).round().astype(np.float32)
@@ -144,8 +146,8 @@ def _colour_labels(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> np.
         inside = pixels[bright].astype(np.float32)
         alike = inside @ colour >= 0.85 * np.linalg.norm(inside, axis=1) * np.linalg.norm(colour)
         if alike.mean() > (0.97 if lossy else 0.999):
-            return (share >= 0.5) * _codes(colour[None].astype(np.uint8))[0]
-    return codes
+            return LabelMap((share >= 0.5) * _codes(colour[None].astype(np.uint8))[0], soft=True)
+    return LabelMap(_codes(pixels), lossy=lossy)
 
 
 def _soft_level(grey: np.ndarray, lossy: bool) -> int:

@@ -1,0 +1,67 @@
+"""A COCO annotation file, indexed by image and class."""
+
+from array import array
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cdfss.decoding import header
+from cdfss.images import aligned
+from cdfss_datasets.common.regions import expecting, union
+from cdfss_datasets.common.tables import read_json
+
+FORM = "a COCO annotation file"
+
+
+class Picture(NamedTuple):
+    file: str  # as written: a name to look up in a listing, never a path to open
+    shape: tuple[int, int] | None
+
+
+class CocoJson:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with expecting(FORM, path):
+            content = read_json(path, _compact)
+            self.classes: dict[Any, str] = {each["id"]: str(each["name"]) for each in content["categories"]}
+            self.pictures = {
+                each["id"]: Picture(
+                    str(each["file_name"]), (each["height"], each["width"]) if each.get("width") else None
+                )
+                for each in content["images"]
+            }
+            if len(self.pictures) < len(content["images"]):
+                raise ValueError("two images have one id")
+            self.regions: dict[Any, dict[Any, list[Any]]] = {key: {} for key in self.classes}  # by class, then image
+            self.boxes_only: set[tuple[Any, Any]] = set()
+            for each in content["annotations"]:
+                image, key = each["image_id"], each["category_id"]
+                if key not in self.classes or image not in self.pictures:
+                    raise ValueError(f"an annotation names class {key!r} and image {image!r}, and one is not listed")
+                if each.get("segmentation"):
+                    self.regions[key].setdefault(image, []).append(each["segmentation"])
+                else:
+                    self.boxes_only.add((key, image))
+
+    def mask(self, picture: Any, key: Any, image: Path, upright: bool = True) -> np.ndarray:
+        """(H, W) bool: all of a class's annotations, crowds included, on the pixels of the file `image`."""
+        shape, code = header(image)
+        shape = shape[::-1] if code > 4 and not upright else shape
+        with expecting(FORM, self.path):
+            drawn = self.pictures[picture].shape or shape
+            if sorted(drawn) != sorted(shape):
+                raise ValueError(f"it gives {image} as {drawn[1]}x{drawn[0]}, and the file is {shape[1]}x{shape[0]}")
+            mask = union(self.regions[key].get(picture, ()), drawn)
+        return mask if drawn == shape else aligned(mask, image, self.path)
+
+
+def _compact(entry: dict[str, Any]) -> dict[str, Any]:
+    """Called as each object is parsed, so that the file's numbers are never all Python floats at once."""
+    if "image_id" not in entry or "category_id" not in entry:
+        return entry
+    segmentation = entry.get("segmentation")
+    if isinstance(segmentation, list):
+        flat = segmentation and not isinstance(segmentation[0], list)  # some tools leave out the outer list
+        segmentation = tuple(array("d", polygon) for polygon in ([segmentation] if flat else segmentation) if polygon)
+    return {"image_id": entry["image_id"], "category_id": entry["category_id"], "segmentation": segmentation}

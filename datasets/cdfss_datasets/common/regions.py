@@ -1,0 +1,87 @@
+"""COCO's polygons and run-length masks. They are checked first: pycocotools' C code trusts what it is given."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco
+
+from cdfss.decoding import MAX_PIXELS
+from cdfss.errors import BenchError
+
+Shape = tuple[int, int]
+
+
+@contextmanager
+def expecting(form: str, path: Path) -> Iterator[None]:
+    """Turn the errors of walking a file that has another structure into one that names it."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise BenchError(f"{path} is not laid out as {form} is: {cause}. Export or download it again.") from None
+
+
+def union(segmentations: Iterable[Any], shape: Shape | None = None) -> np.ndarray:
+    """(H, W) bool. Polygons need `shape`; run lengths carry their own."""
+    mask = None if shape is None else np.zeros(_checked(shape), bool)
+    for segmentation in segmentations:
+        part = _runs(segmentation) if isinstance(segmentation, dict) else _polygons(segmentation, shape)
+        if mask is not None and part.shape != mask.shape:
+            raise ValueError(
+                f"a mask of {part.shape[1]}x{part.shape[0]} is on an image of {mask.shape[1]}x{mask.shape[0]}"
+            )
+        mask = part if mask is None else mask | part
+    if mask is None:
+        raise ValueError("a part has no mask")
+    return np.ascontiguousarray(mask)
+
+
+def shows(segmentations: Sequence[Any], box: Sequence[int], shape: Shape | None = None) -> bool:
+    """Whether any of the union lies in the box."""
+    left, top, right, bottom = box
+    return bool(segmentations) and bool(union(segmentations, shape)[top:bottom, left:right].any())
+
+
+def _checked(shape: Sequence[int]) -> Shape:
+    height, width = map(int, shape)
+    if min(height, width) < 1 or height * width > MAX_PIXELS:
+        raise ValueError(f"a size of {width}x{height} is outside the limit of 1 to {MAX_PIXELS:,} pixels")
+    return height, width
+
+
+def _polygons(polygons: Iterable[Sequence[float]], shape: Shape | None) -> np.ndarray:
+    if shape is None:
+        raise ValueError("a polygon stands where run lengths should")
+    reach = 4 * max(shape)  # the rasteriser walks each edge pixel by pixel, however far off it runs
+    points = [np.nan_to_num(np.asarray(each, float)).ravel().clip(-reach, reach) for each in polygons]
+    closed = [each[: len(each) // 2 * 2].tolist() for each in points if len(each) >= 6]
+    if not closed:
+        return np.zeros(shape, bool)
+    return coco.decode(coco.merge(coco.frPyObjects(closed, *shape))).view(bool)
+
+
+def _runs(encoded: dict[str, Any]) -> np.ndarray:
+    height, width = _checked(encoded["size"])
+    counts = encoded["counts"]
+    runs = _unpack(counts) if isinstance(counts, str | bytes) else np.asarray(counts, np.int64)
+    if runs.ndim != 1 or ((runs < 0) | (runs > height * width)).any() or runs.sum() != height * width:
+        raise ValueError(f"run lengths do not add up to {width}x{height}")
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
+
+
+def _unpack(text: str | bytes) -> np.ndarray:
+    """COCO's compressed run lengths. pycocotools cannot show them, and fills a short mask with stale memory."""
+    codes = np.frombuffer(text.encode() if isinstance(text, str) else text, np.uint8).astype(np.int64) - 48
+    ends = np.flatnonzero(codes & 32 == 0)  # five bits a character, low ones first; bit 5 says that more follow
+    if not len(ends) or ends[-1] != len(codes) - 1:
+        raise ValueError("run lengths are cut short")
+    lengths = np.diff(ends, prepend=-1)
+    starts = ends - lengths + 1
+    runs = np.add.reduceat((codes & 31) << 5 * (np.arange(len(codes)) - np.repeat(starts, lengths)), starts)
+    runs -= (codes[ends] >> 4 & 1) << 5 * lengths  # the sign
+    for first in (1, 2):  # from the fourth on, each is stored less the last but one
+        runs[first::2] = runs[first::2].cumsum()
+    return runs
