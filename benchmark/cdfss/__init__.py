@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from cdfss.evaluation import run as run
     from cdfss.exchange import export_tasks as export_tasks
     from cdfss.exchange import import_masks as import_masks
+    from cdfss.inspection import check_data as check_data
+    from cdfss.inspection import list_data as list_data
+    from cdfss.inspection import prepare_data as prepare_data
     from cdfss.inventory import available as available
     from cdfss.labelling.fitting import fit as fit
     from cdfss.labelling.segmenting import segment as segment
@@ -39,6 +42,7 @@ _EXPORTS = {
     "errors": ["BenchError"],
     "evaluation": ["run"],
     "exchange": ["export_tasks", "import_masks"],
+    "inspection": ["check_data", "list_data", "prepare_data"],
     "inventory": ["available"],
     "labelling.fitting": ["fit"],
     "labelling.segmenting": ["segment"],

@@ -118,6 +118,10 @@ class Dataset(ABC):
         """Images with no mask and masks with no image, as paths under `root`."""
         return []
 
+    def blank(self) -> list[str]:
+        """Masks that are in no pool because they are empty, as paths under `root`."""
+        return []
+
     def faults(self) -> list[str]:
         """A message for each file that `categories` could not use. Any one stops a run."""
         return []

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cdfss.cli import label, listing, report, run, speed, tasks, verify
+from cdfss.cli import data, label, listing, report, run, speed, tasks, verify
 from cdfss.errors import BenchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +18,7 @@ app.command("segment")(label.segment)
 app.command("download")(run.download)
 app.command("verify")(verify.verify)
 app.command("speed")(speed.speed)
+app.add_typer(data.app, name="data")
 app.add_typer(tasks.app, name="tasks")
 
 

@@ -73,7 +73,7 @@ class Folded(Published):
             # No class has two images, so a small subset can run only on pools of its own.
             lines = [line for line in self.labelled(samples, found) if self.fold_of(line[1]) in folds]
             found.shortfall.append("pools from the labels on disk, not the published lists")
-            found.expected = {name: 0 for name in self.names}
+            found.expected = dict.fromkeys(self.names, 0)
         pools: dict[int, list[Sample]] = {}
         for key, index in lines:
             pools.setdefault(index, []).append(samples[key])

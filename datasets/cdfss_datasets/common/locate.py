@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from cdfss.listing import image_names, subfolders
+from cdfss.listing import image_names
 
 DEPTH = 5
 NAMES = 2000  # read of each folder: the rest of a large one is more images
@@ -27,7 +27,7 @@ def find_folder(data: Path, *tests: Test) -> Path | None:
 
 def innermost(folder: Path) -> Path:
     """Step into `X/X`, which is what unpacking `X.zip` into a folder of its own leaves."""
-    while (folder / folder.name) in subfolders(folder) and not image_names(folder):
+    while folder.name and (folder / folder.name).is_dir() and not image_names(folder):
         folder /= folder.name
     return folder
 

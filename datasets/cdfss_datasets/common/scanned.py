@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from cdfss.dataset import Category, Dataset, Sample
 from cdfss.errors import BenchError
-from cdfss.listing import image_names
+from cdfss.listing import image_names, subfolders
 from cdfss.pairing import pair_names
-from cdfss_datasets.common.locate import innermost
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,6 +29,7 @@ class Scan:
     shortfall: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unpaired: list[str] = field(default_factory=list)
+    blank: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
 
     def pair(self, root: Path, images: Iterable[str], masks: Iterable[str]) -> list[Sample]:
@@ -39,10 +39,13 @@ class Scan:
 
 
 def files_in(root: Path, folder: Path) -> list[str]:
-    """The images of a folder, as paths under `root`."""
-    folder = innermost(folder)
+    """The images of a folder, as paths under `root`. One that holds only another folder was unpacked too deep."""
+    names = image_names(folder)
+    for _ in range(2):
+        if not names and len(inner := subfolders(folder)) == 1:
+            names = image_names(folder := inner[0])
     prefix = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
-    return [prefix + name for name in image_names(folder)]
+    return [prefix + name for name in names]
 
 
 class Scanned(Dataset):
@@ -69,6 +72,9 @@ class Scanned(Dataset):
 
     def unpaired(self) -> list[str]:
         return self.found.unpaired
+
+    def blank(self) -> list[str]:
+        return self.found.blank
 
     def faults(self) -> list[str]:
         return self.found.faults

@@ -74,8 +74,8 @@ def split_list(name: str, settings: ListSettings, data: Path, *beside: Path) -> 
         return Path(pooch.retrieve(SOURCE + source, sha, name.replace("/", "-"), cache_folder() / "splits"))
     except (OSError, ValueError) as error:  # no network, or other contents than were pinned
         raise Unreachable(
-            f"The split list {SOURCE}{source} could not be fetched ({type(error).__name__}). Run `bench download` where "
-            f"there is a network, or save it as {name} in a folder and point $CDFSS_SPLITS at that."
+            f"The split list {SOURCE}{source} could not be fetched ({type(error).__name__}). Run `bench download` "
+            f"where there is a network, or save it as {name} in a folder and point $CDFSS_SPLITS at that."
         ) from None
 
 

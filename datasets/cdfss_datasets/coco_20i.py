@@ -1,0 +1,148 @@
+"""COCO-20i: COCO's eighty classes, in four folds of twenty."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cdfss.dataset import Category, Sample
+from cdfss.errors import BenchError
+from cdfss.protocols.draws import Episode, Stream
+from cdfss_datasets.common.folds import Folded, FoldedSettings, Line
+from cdfss_datasets.common.locate import find_folder
+from cdfss_datasets.common.scanned import Scan, files_in
+from cdfss_datasets.common.splits import split_list
+from cdfss_datasets.common.tables import MAX_LIST_BYTES
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from cdfss_datasets.common.coco_json import CocoJson
+
+NAMES = """person bicycle car motorcycle airplane bus train truck boat traffic_light fire_hydrant stop_sign
+parking_meter bench bird cat dog horse sheep cow elephant bear zebra giraffe backpack umbrella handbag tie suitcase
+frisbee skis snowboard sports_ball kite baseball_bat baseball_glove skateboard surfboard tennis_racket bottle wine_glass
+cup fork knife spoon bowl banana apple sandwich orange broccoli carrot hot_dog pizza donut cake chair couch potted_plant
+bed dining_table toilet tv laptop mouse remote keyboard cell_phone microwave oven toaster sink refrigerator book clock
+vase scissors teddy_bear hair_drier toothbrush"""
+IDS = [key for key in range(1, 91) if key not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]  # the JSON's, by index
+SPLITS = ("val2014", "val2017")  # the second is a part of the first, with the same image ids
+_ID = re.compile(r"(\d{1,12})\.\w+$")
+
+
+class CocoSettings(FoldedSettings):
+    masks: Literal["auto", "png", "json"] = "auto"
+    """HSNet's PNG masks, or the official JSON. `auto` takes the PNG masks where they are present."""
+
+
+class Coco20i(Folded):
+    Settings = CocoSettings
+    title = "COCO-20i"
+    names = [name.replace("_", " ") for name in NAMES.split()]  # noqa: RUF012 (a ClassVar of the base)
+    images = 39_059
+    pinned = ("51818539658027ff", "0e15ca5773fe98b9", "24f6f529ce6f2095", "97edae3b1f0e0ef1")
+    looked_for = "val2014, and annotations/instances_val2014.json or annotations/val2014"
+    source = "https://cocodataset.org/#download (2014 val images and annotations)"
+    licence = "CC BY 4.0 for the annotations; each photograph keeps its Flickr licence"
+    citation = """@inproceedings{nguyen2019feature,
+  title={Feature Weighting and Boosting for Few-Shot Segmentation},
+  author={Nguyen, Khoi and Todorovic, Sinisa}, booktitle={ICCV}, year={2019}
+}
+@inproceedings{lin2014coco,
+  title={Microsoft {COCO}: Common Objects in Context},
+  author={Lin, Tsung-Yi and others}, booktitle={ECCV}, year={2014}
+}"""
+    settings: CocoSettings
+
+    def locate(self) -> Path | None:
+        return find_folder(self.data, *(lambda folder, _, split=split: _parts(folder, split) for split in SPLITS))
+
+    def fold_of(self, index: int) -> int:
+        return index % 4
+
+    def read_list(self, fold: int, beside: bool = True) -> list[Line]:
+        from cdfss_datasets.common.pickles import read_pickle
+        from cdfss_datasets.common.regions import expecting
+
+        own = [self.root / "splits" / "val" / f"fold{fold}.pkl"] if beside else []
+        path = split_list(f"coco20i/fold{fold}.pkl", self.settings, self.data, *own)
+        with expecting("a COCO-20i split list", path):
+            pools = read_pickle(path) if path.suffix == ".pkl" else _read_gzipped(path)
+            # Only the id is taken from each path, so a list cannot name a file of its own choosing.
+            lines = [(_image_id(name), int(index)) for index in sorted(pools, key=int) for name in pools[index]]
+        return self.checked(lines, fold, path)
+
+    def on_disk(self, found: Scan) -> dict[str, Sample]:
+        images, labels = self._layout
+        paths = {_image_id(path): path for path in files_in(self.root, images)}
+        if labels.is_dir():
+            found.notes.append("HSNet's PNG masks")
+            masks = {_image_id(path): path for path in files_in(self.root, labels)}
+            found.unpaired += [path for key, path in masks.items() if key not in paths]
+        else:
+            found.notes.append(f"masks drawn from {labels.name}, with crowds, and overlaps counted for each class")
+            masks = dict.fromkeys(map(str, self._json.pictures), labels.relative_to(self.root).as_posix())
+        return {key: Sample(path, masks[key]) for key, path in paths.items() if key and key in masks}
+
+    def labelled(self, samples: Mapping[str, Sample], found: Scan) -> Iterable[Line]:
+        if self._layout[1].is_dir():
+            return super().labelled(samples, found)
+        pools = [sorted(self._json.regions.get(key, ())) for key in IDS]
+        return [(str(image), index) for index, pool in enumerate(pools) for image in pool if str(image) in samples]
+
+    def label(self, sample: Sample, category: str) -> np.ndarray:
+        index = self.names.index(category)
+        if not sample.mask.endswith(".json"):
+            return (self.indices(sample) == index + 1).view("uint8")
+        picture = int(_image_id(sample.image))
+        return self._json.mask(picture, IDS[index], self.root / sample.image, upright=False).view("uint8")
+
+    def draw(self, fold: Sequence[Category], shots: int, stream: Stream) -> Iterator[Episode]:
+        """The class is drawn too."""
+        while True:
+            yield stream.episode(stream.pick(fold), shots)
+
+    @cached_property
+    def _layout(self) -> tuple[Path, Path]:
+        images, *labels = next(parts for split in SPLITS if (parts := _parts(self.root, split)))
+        for each in labels:
+            if self.settings.masks in ("auto", "png" if each.is_dir() else "json"):
+                return images, each
+        raise BenchError(
+            f"{self.root / 'annotations'} has no {self.settings.masks} masks. Leave coco-20i.masks at auto."
+        )
+
+    @cached_property
+    def _json(self) -> CocoJson:
+        from cdfss_datasets.common.coco_json import CocoJson
+
+        return CocoJson(self._layout[1])
+
+
+def _parts(root: Path, split: str) -> list[Path]:
+    """The image folder and then the labels that there are, PNG masks first; or nothing, if either is missing."""
+    images = [folder for folder in (root / split, root / "images" / split) if folder.is_dir()]
+    folders = [
+        root / "annotations",
+        root / "annotations" / "annotations",
+        root / f"annotations_train{split}" / "annotations",
+    ]
+    labels = [folder / name for name in (split, f"instances_{split}.json") for folder in folders] if images else []
+    return [images[0], *present] if (present := [path for path in labels if path.exists()]) else []
+
+
+def _image_id(path: str) -> str:
+    return str(int(match[1])) if (match := _ID.search(path)) else ""
+
+
+def _read_gzipped(path: Path) -> Any:
+    try:
+        with gzip.open(path) as file:
+            return json.loads(file.read(MAX_LIST_BYTES))
+    except (OSError, EOFError, RecursionError) as error:
+        raise ValueError(error) from None

@@ -1,0 +1,74 @@
+"""`folder:PATH`: the user's own images, with masks, label maps or a COCO JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cdfss.dataset import Category, Sample
+from cdfss.errors import BenchError
+from cdfss.settings import Settings
+from cdfss_datasets.common.scanned import REPOSITORIES, Scan, Scanned
+from cdfss_datasets.folder.layouts import Layout, find_layout
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from cdfss_datasets.folder.source import Source
+
+MAX_EPISODES = 600  # under a repository's protocol, where each draw shuffles the whole pool
+
+
+class FolderSettings(Settings):
+    name: str = "object"
+    """What the masks show, where there is one class and no class list."""
+
+
+class Folder(Scanned):
+    Settings = FolderSettings
+    source = "your own files"
+    settings: FolderSettings
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.title = Path(self.argument).expanduser().resolve().name  # type: ignore[misc]
+
+    @property
+    def root(self) -> Path:
+        return self._layout.root
+
+    def scan(self, found: Scan) -> None:
+        self._source.scan(found)
+        if found.unpaired:
+            some = ", ".join(found.unpaired[:3]) + (", ..." if len(found.unpaired) > 3 else "")
+            found.notes.append(f"left out for want of a mask or an image: {len(found.unpaired):,} files ({some})")
+
+    def label(self, sample: Sample, category: str) -> np.ndarray:
+        self.index  # noqa: B018 (the scan learns which label is which class)
+        return self._source.label(sample, category)
+
+    def lacking(self, category: Category) -> Sequence[Sample]:
+        own = {sample.image for sample in category.samples}
+        return [sample for sample in self._source.examined[category.name] if sample.image not in own]
+
+    def episode_count(self, fold: Sequence[Category]) -> int:
+        count = super().episode_count(fold)
+        return min(count, MAX_EPISODES) if self.protocol in REPOSITORIES else count
+
+    @cached_property
+    def _layout(self) -> Layout:
+        if not self.argument:
+            raise BenchError("Name the folder too: folder:PATH.")
+        path = Path(self.argument).expanduser()
+        if not (path.exists() or (self.data / path).exists()):
+            raise BenchError(f"There is no folder {path}, here or under {self.data}. Check the path.")
+        return find_layout(path if path.exists() else self.data / path)
+
+    @cached_property
+    def _source(self) -> Source:
+        from cdfss_datasets.folder.annotations import Annotations
+        from cdfss_datasets.folder.mask_files import MaskFiles
+
+        return (Annotations if self._layout.json else MaskFiles)(self._layout, self.settings.name)

@@ -1,0 +1,72 @@
+"""Telling which of the accepted layouts a folder has."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cdfss.errors import BenchError
+from cdfss.listing import composed, entries, subfolders
+
+IMAGES = ("images", "image", "imgs", "img")
+MASKS = ("masks", "mask", "labels", "label", "annotations", "gt")
+DEPTH = 3  # folders that hold nothing but the next one
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+    pairs: dict[str, tuple[Path, Path]] = field(default_factory=dict)  # image and mask folders, by class ("" for all)
+    json: Path | None = None
+    incomplete: list[str] = field(default_factory=list)  # class folders that have images or masks, and not both
+
+
+def find_layout(path: Path) -> Layout:
+    if path.is_file():
+        return _from_json(path)
+    folder = path
+    for _ in range(DEPTH + 1):
+        images, masks = _parts(folder)
+        files = [file for place in (folder, folder / "annotations") if place.is_dir() for file in _json_files(place)]
+        if images and masks and not any(file.parent == masks for file in files):
+            return Layout(folder, {"": (images, masks)})
+        inner = subfolders(folder)
+        parts = {composed(each.name): _parts(each) for each in inner}
+        pairs = {name: (images, masks) for name, (images, masks) in parts.items() if images and masks}
+        if pairs and not (len(inner) == 1 and _wraps(folder, inner[0])):
+            return Layout(folder, pairs, None, [name for name in parts if name not in pairs and any(parts[name])])
+        if len(files) > 1:
+            names = ", ".join(file.name for file in files[:6])
+            raise BenchError(f"{folder} has several JSON files ({names}). Name the COCO one: folder:{files[0]}")
+        if files:
+            return _from_json(files[0])
+        if len(inner) != 1:
+            break
+        folder = inner[0]
+    raise BenchError(
+        f"{path} has no labelled images. It needs images/ and masks/, or a folder with those two for each class, "
+        "or a COCO JSON file."
+    )
+
+
+def _wraps(folder: Path, inner: Path) -> bool:
+    """Whether the only subfolder is an archive's wrapper, and not a class."""
+    return inner.name == folder.resolve().name or bool(_json_files(inner) or class_lists(inner))
+
+
+def class_lists(folder: Path) -> list[Path]:
+    stems = ("classes", "class_names", "class_dict", "labels", "labelmap")
+    names = {f"{stem}.{suffix}" for stem in stems for suffix in ("txt", "csv", "tsv")}
+    return [folder / entry.name for entry in entries(folder) if entry.name.lower() in names]
+
+
+def _parts(folder: Path) -> list[Path | None]:
+    inner = {each.name.lower(): each for each in subfolders(folder)}
+    return [next((inner[name] for name in names if name in inner), None) for names in (IMAGES, MASKS)]
+
+
+def _json_files(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in entries(folder) if entry.name.lower().endswith(".json")]
+
+
+def _from_json(file: Path) -> Layout:
+    file = file.absolute()
+    return Layout(file.parent.parent if file.parent.name.lower() == "annotations" else file.parent, json=file)

@@ -1,0 +1,143 @@
+"""Own data whose labels are image files: one class's masks, or label maps."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cdfss.dataset import IGNORE, Sample
+from cdfss.errors import BenchError
+from cdfss.images import aligned
+from cdfss.masks import COLOUR, VOID, has_void, label_text, read_labels, several_labels
+from cdfss_datasets.common.scanned import Scan, files_in
+from cdfss_datasets.common.survey import survey
+from cdfss_datasets.folder.class_list import BACKGROUND, IGNORED, plain, read_class_list
+from cdfss_datasets.folder.layouts import Layout, class_lists
+from cdfss_datasets.folder.source import Source
+
+MAX_LABELS = 255  # in one file; a photograph, or a label map saved as JPEG, has more
+
+
+class Held(NamedTuple):
+    """What one mask file holds."""
+
+    labels: list[int]
+    colours: list[int]  # of those labels, where the file has a palette
+    soft: bool
+
+
+class MaskFiles(Source):
+    def __init__(self, layout: Layout, name: str) -> None:
+        super().__init__(layout, name)
+        self._labels: dict[str, list[int]] = {}  # by class; none where all that is marked is the class
+        self._ignored: list[int] = []
+
+    def scan(self, found: Scan) -> None:
+        for name in self.layout.incomplete:
+            found.faults.append(f"{self.root / name} needs both images/ and masks/. Add the other, or move it away.")
+        for name, folders in self.layout.pairs.items():
+            samples = found.pair(self.root, *(files_in(self.root, folder) for folder in folders))
+            if not samples:
+                found.faults.append(
+                    f"No image in {folders[0]} has a mask in {folders[1]}. "
+                    "Name each mask as its image: a.jpg and a.png, or a_mask.png."
+                )
+            read = survey("masks", self.root / name, [_within(name, each) for each in samples], _held, found.faults)
+            held = {sample: Held(*each) for sample, each in zip(samples, read, strict=True) if each}
+            found.blank += [sample.mask for sample, each in held.items() if not each.labels]
+            if name:
+                self._one_class(found, name, held)
+            else:
+                self._any_classes(found, held)
+
+    def label(self, sample: Sample, category: str) -> np.ndarray:
+        found = read_labels(mask := self.root / sample.mask)
+        if category in self._labels:
+            shown, ignored = self._labels[category], self._ignored
+            label = np.logical_or.reduce([found.pick(each) for each in shown]).view(np.uint8)
+        else:
+            ignored = [VOID] if has_void(found.labels, bool(found.palette)) else []
+            label = (found.values != 0).view(np.uint8)
+        for each in ignored:
+            label[found.pick(each)] = IGNORE
+        return aligned(label, self.root / sample.image, mask)
+
+    def _one_class(self, found: Scan, name: str, held: dict[Sample, Held]) -> None:
+        for sample, each in held.items():
+            if len(labels := _marked(each)) > 1:
+                found.faults.append(
+                    str(several_labels(self.root / sample.mask, labels, "Save it with one class alone"))
+                )
+        self.add(found, name, [sample for sample, each in held.items() if each.labels], list(held))
+        if empty := [sample.mask for sample, each in held.items() if not each.labels]:
+            found.notes.append(
+                f"{name}: {len(empty):,} masks are empty, such as {empty[0]}, and count only with --absent"
+            )
+            if len(held) - len(empty) < 2:
+                found.faults.append(
+                    f"The mask {self.root / empty[0]} is empty, and too few others show {name} to give a reference "
+                    "and a target. Mark the object in it, or add labelled images."
+                )
+
+    def _any_classes(self, found: Scan, held: dict[Sample, Held]) -> None:
+        present = {label for each in held.values() if not each.soft for label in each.labels}
+        lists = class_lists(self.root) + class_lists(self.layout.pairs[""][1])
+        names = read_class_list(lists[0], present) if lists else {}
+        classes = {label: name for label, name in names.items() if label and plain(name) not in BACKGROUND | IGNORED}
+        if len(classes) < 2 and not _are_label_maps(list(held.values())):
+            self._one_class(found, next(iter(classes.values()), self.name), held)
+            return
+        void = VOID not in classes and has_void(sorted(present), any(each.colours for each in held.values()))
+        self._ignored = [label for label, name in names.items() if label and plain(name) in IGNORED] + [VOID] * void
+        if not lists:
+            classes = {label: label_text(label) for label in sorted(present) if label not in self._ignored}
+            found.notes.append("classes are named by their values: a classes.csv beside masks/ can name them")
+        known = {*classes, *names, *self._ignored}
+        pools: dict[str, dict[Sample, None]] = {name: {} for name in classes.values()}
+        for sample, each in held.items():
+            for label, colour in zip(each.labels, each.colours or map(_as_colour, each.labels), strict=True):
+                if (key := label if label in known else colour) in classes:
+                    pools[classes[key]][sample] = None
+                elif key not in known:
+                    where = (
+                        f"which {lists[0]} does not name. Add it there" if lists else "and blurred edges. Save it sharp"
+                    )
+                    found.faults.append(
+                        f"The mask {self.root / sample.mask} has the label {label_text(label)}, {where}."
+                    )
+        everything = list(held)
+        for name, pool in pools.items():
+            self._labels[name] = [label for label in classes if classes[label] == name]
+            self.add(found, name, list(pool), everything)
+
+
+def _within(name: str, sample: Sample) -> tuple[str, str]:
+    return (sample.mask.partition("/")[2], sample.image.partition("/")[2]) if name else (sample.mask, sample.image)
+
+
+def _held(mask: Path, image: Path) -> Held:
+    found = read_labels(mask)
+    aligned(found.values, image, mask)
+    if len(found.labels) > MAX_LABELS or (found.lossy and len(found.labels) > 16):
+        raise BenchError(
+            f"The mask {mask} has {len(found.labels):,} different values, as a photograph or a label map saved as JPEG "
+            "has. Save it as PNG, with one value or colour for each class."
+        )
+    return Held(found.labels, [found.palette[label] for label in found.labels] if found.palette else [], found.soft)
+
+
+def _marked(held: Held) -> list[int]:
+    return [label for label in held.labels if label != VOID or not has_void(held.labels, bool(held.colours))]
+
+
+def _as_colour(label: int) -> int:
+    return COLOUR + label * 0x010101 if label < 256 else label
+
+
+def _are_label_maps(files: Sequence[Held]) -> bool:
+    """One class may be saved as 1 here, and as white or red there. Two small numbers, or two colours, are classes."""
+    if any(len(_marked(each)) > 1 for each in files):
+        return True
+    labels = {label for each in files if not each.soft for label in _marked(each)} - {255, 65535}
+    return max(sum(label < COLOUR for label in labels), sum(label >= COLOUR for label in labels)) > 1

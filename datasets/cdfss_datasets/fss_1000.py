@@ -1,0 +1,89 @@
+"""FSS-1000: 240 test classes of ten images each."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cdfss.dataset import Category
+from cdfss.files import short_hash
+from cdfss.listing import subfolders
+from cdfss.pairing import stem
+from cdfss.protocols.draws import Episode, Stream
+from cdfss_datasets.common.locate import find_folder
+from cdfss_datasets.common.scanned import Published, Scan, files_in
+from cdfss_datasets.common.splits import ListSettings, Unreachable, split_list
+from cdfss_datasets.common.tables import read_rows
+
+CLASSES, IMAGES = 240, 10
+PINNED = "68e8ab716b04dc3f"  # the `short_hash` of the sorted test classes
+NOT_A_MASK = "peregine_falcon/8.png"  # a photograph, in the authors' archive
+
+
+class Fss1000(Published):
+    Settings = ListSettings
+    title = "FSS-1000"
+    looked_for = "class folders with 1.jpg and 1.png, as fewshot_data does"
+    source = "https://github.com/HKUSTCV/FSS-1000"
+    licence = "none is stated"
+    citation = """@inproceedings{li2020fss,
+  title={{FSS-1000}: A 1000-Class Dataset for Few-Shot Segmentation},
+  author={Li, Xiang and others}, booktitle={CVPR}, year={2020}
+}"""
+    settings: ListSettings
+
+    def locate(self) -> Path | None:
+        def classes(folder: Path, names: set[str]) -> bool:
+            named = any(word in part.lower() for part in folder.resolve().parts[-2:] for word in ("fewshot", "fss"))
+            pairs = (all((folder / name / file).exists() for file in ("1.jpg", "1.png")) for name in sorted(names)[:20])
+            return (named or len(names) >= CLASSES) and any(pairs)
+
+        return find_folder(self.data, classes)
+
+    def download(self) -> None:
+        split_list("fss1000/test.txt", self.settings, self.data)
+
+    def scan(self, found: Scan) -> None:
+        on_disk = [folder.name for folder in subfolders(self.root)]
+        listed = self._test_classes(len(on_disk))
+        if names := sorted(set(listed) & set(on_disk)):
+            found.expected = dict.fromkeys(listed, IMAGES)
+            found.shortfall += ["the class list is not the published one"] if short_hash(listed) != PINNED else []
+        else:
+            found.shortfall.append("the classes on disk, not the published test classes")
+        for name in names or on_disk:
+            files = files_in(self.root, self.root / name)
+            strays = [file for file in files if file.lower().endswith(".jpeg") or not stem(file).isdecimal()]
+            if NOT_A_MASK in files and not self.as_repository and self._is_photograph(NOT_A_MASK):
+                strays.append(NOT_A_MASK)
+                found.expected[name] = IMAGES - 1
+                found.notes.append(f"{NOT_A_MASK} is left out: it is not a mask")
+            found.unpaired += strays
+            masks = [file for file in files if file.lower().endswith(".png") and file not in strays]
+            if samples := found.pair(self.root, [file for file in files if file not in strays + masks], masks):
+                found.categories.append(Category(name, name.replace("_", " "), samples))
+
+    def draw(self, fold: Sequence[Category], shots: int, stream: Stream) -> Iterator[Episode]:
+        """Every image is a query, in the order 1, 10, 2; supports are drawn in the order 1, 2, 10."""
+        while True:
+            for category in fold:
+                by_number = sorted(category.samples, key=lambda sample: int(stem(sample.image)))
+                for query in category.samples:
+                    yield Episode(category, stream.supports(by_number, query, shots), (query,))
+
+    @property
+    def stretches_masks(self) -> bool:
+        return True  # a few images were never shrunk to their masks' 224 pixels
+
+    def _test_classes(self, on_disk: int) -> list[str]:
+        beside = [folder / "splits" / "test.txt" for folder in (self.root, self.root.parent)]
+        try:
+            path = split_list("fss1000/test.txt", self.settings, self.data, *beside)
+        except Unreachable:
+            if on_disk >= CLASSES:
+                raise
+            return []
+        return sorted({row[0] for row in read_rows(path)})
+
+    def _is_photograph(self, mask: str) -> bool:
+        from cdfss.masks import read_labels
+
+        return len(read_labels(self.root / mask).labels) > 1

@@ -1,0 +1,157 @@
+"""PACO-Part: parts of COCO's objects, each cropped to its object's box."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cdfss.dataset import Category, Sample, cropped
+from cdfss.protocols.draws import Episode, Stream
+from cdfss_datasets.common.locate import find_folder, innermost
+from cdfss_datasets.common.parts import Objects, Parts, flat
+from cdfss_datasets.common.scanned import Scan, files_in
+from cdfss_datasets.common.survey import survey
+from cdfss_datasets.common.tables import read_json
+
+if TYPE_CHECKING:
+    import numpy as np
+
+TRAIN, VAL = "paco_part_train.pkl", "paco_part_val.pkl"
+NAMES = "paco_lvis_v1_val.json"  # PACO's own file; the pickles have ids only
+CLASSES = 448
+FORM = "PACO-Part's index"
+PATIENCE = 1000  # redraws of one episode
+
+
+class PacoPart(Parts):
+    title = "PACO-Part"
+    episodes = 2500
+    looked_for = f"paco/{VAL}, and train2017 or val2017 (or those in coco)"
+    source = "https://cocodataset.org/#download (2017 train and val images), with the index that github.com/aim-uofa/Matcher links"
+    licence = "as COCO: each photograph keeps its Flickr licence"
+    citation = """@inproceedings{ramanathan2023paco,
+  title={{PACO}: Parts and Attributes of Common Objects},
+  author={Ramanathan, Vignesh and others}, booktitle={CVPR}, year={2023}
+}"""
+
+    def locate(self) -> Path | None:
+        def holds(folder: Path, names: set[str]) -> bool:
+            return "paco" in names and any((folder / "paco" / inner / VAL).is_file() for inner in (".", "paco"))
+
+        return find_folder(self.data, holds)
+
+    def scan(self, found: Scan) -> None:
+        from cdfss_datasets.common.regions import expecting
+
+        train = (self._folder / TRAIN).relative_to(self.root).as_posix()
+        order = survey("paco classes", self.root, [(train,)], _class_order, found.faults)[0] or []
+        phrases, images = self._phrases(found), self._images()
+        wanted: set[str] = set()
+        with expecting(FORM, self._folder / VAL):
+            for fold in sorted(set(self.settings.folds)):
+                for key in order[fold::4]:
+                    listed: dict[Any, str] = {}
+                    for entry in self._val["cid2img"].get(key, ()):
+                        picture, path = next(iter(entry.items()))
+                        listed.setdefault(picture, "/".join(path.split("/")[-2:]))
+                    wanted.update(listed.values())
+                    # Paths are looked up in the listing, so the index cannot name a file of its own choosing.
+                    choices = [
+                        self._objects(key, picture, images[path]) for picture, path in listed.items() if path in images
+                    ]
+                    self.add(found, str(key), phrases.get(key, "object part"), str(fold), choices)
+        if not wanted <= images.keys():
+            found.shortfall.append(f"{len(wanted & images.keys()):,} of {len(wanted):,} images")
+        if len(order) < CLASSES:
+            found.shortfall.append(f"an index of {len(order)} classes, not {CLASSES}")
+        if len(folds := set(self.settings.folds)) < 4:
+            found.shortfall.append(f"{len(folds)} of 4 folds")
+
+    def label(self, sample: Sample, category: str) -> np.ndarray:
+        from cdfss_datasets.common.regions import expecting, union
+
+        with expecting(FORM, self.root / sample.mask):
+            return cropped(union(self._regions[category, sample], self._shape(sample.image)), sample).view("uint8")
+
+    def draw(self, fold: Sequence[Category], shots: int, stream: Stream) -> Iterator[Episode]:
+        """The class is drawn, then each image and one of its objects. INSID3 draws again if a crop has no pixel."""
+        while True:
+            for _ in range(PATIENCE if self.protocol == "insid3" else 1):
+                category = stream.pick(fold)
+                own = stream.pick(images := self.choices[category.name])
+                drawn: list[Any] = [stream.pick(own)]
+                while len(drawn) <= shots:
+                    if (objects := stream.pick(images)) is not own:
+                        drawn.append(stream.pick(objects))
+                if not any(map(flat, drawn)):
+                    break
+            yield self.episode(category, drawn[0], drawn[1:])
+
+    @cached_property
+    def _folder(self) -> Path:
+        return innermost(self.root / "paco")
+
+    @cached_property
+    def _val(self) -> Any:
+        from cdfss_datasets.common.pickles import read_pickle
+
+        return read_pickle(self._folder / VAL)
+
+    @cached_property
+    def _regions(self) -> dict[tuple[str, Sample], list[Any]]:
+        """Filled by `scan`."""
+        return {}
+
+    def _images(self) -> dict[str, str]:
+        """By the last two components of their paths, as the index names them."""
+        folders = [self.root / above / split for above in (".", "coco") for split in ("train2017", "val2017")]
+        listings = {folder: files_in(self.root, folder) for folder in folders if folder.is_dir()}
+        return {
+            f"{folder.name}/{path.rpartition('/')[2]}": path for folder, paths in listings.items() for path in paths
+        }
+
+    def _objects(self, key: int, picture: Any, image: str) -> Objects:
+        from cdfss_datasets.common.regions import shows
+
+        parts: dict[Any, list[Any]] = {}
+        for annotation in self._val["img2anno"][picture]:
+            if annotation["category_id"] == key:
+                parts.setdefault(annotation["obj_ann_id"], []).append(annotation)
+        if not parts:
+            raise ValueError(f"image {picture} is listed for class {key}, and has no annotation of it")
+        objects: Objects = []
+        index, shape = (self._folder / VAL).relative_to(self.root).as_posix(), self._shape(image)
+        for whole, annotations in parts.items():
+            x, y, width, height = annotations[0]["obj_bbox"]
+            box = (int(x), int(y), int(x + width), int(y + height))
+            objects.append(sample := Sample(image, index, box, str(whole)))
+            regions = self._regions[str(key), sample] = [each["segmentation"] for each in annotations]
+            if not shows(regions, box, shape):
+                self.empty.add((str(key), sample))
+        return objects
+
+    def _shape(self, image: str) -> tuple[int, int]:
+        from cdfss.decoding import header
+
+        shape, code = header(self.root / image)
+        return (shape[1], shape[0]) if code > 4 else shape
+
+    def _phrases(self, found: Scan) -> dict[int, str]:
+        from cdfss_datasets.common.regions import expecting
+
+        if not (path := self._folder / NAMES).is_file():
+            found.notes.append(f"every class is called 'object part': for the names, put PACO's {NAMES} in paco")
+            return {}
+        with expecting("PACO's annotation file", path):
+            names = {each["id"]: each["name"] for each in read_json(path)["categories"]}
+            return {key: " ".join(name.replace(":", " ").replace("_", " ").split()) for key, name in names.items()}
+
+
+def _class_order(train: Path) -> list[int]:
+    from cdfss_datasets.common.pickles import read_pickle
+    from cdfss_datasets.common.regions import expecting
+
+    with expecting(FORM, train):
+        return [int(key) for key in read_pickle(train)["cid2img"]]

@@ -1,0 +1,138 @@
+"""PASCAL-Part: parts of VOC 2010's objects, each cropped to its object's box."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cdfss.dataset import Category, Sample, cropped
+from cdfss.listing import entries
+from cdfss.pairing import stem
+from cdfss.protocols.draws import Episode, Stream
+from cdfss_datasets.common.locate import find_folder
+from cdfss_datasets.common.parts import Parts
+from cdfss_datasets.common.scanned import Scan, files_in
+from cdfss_datasets.common.survey import survey
+from cdfss_datasets.common.tables import read_json
+
+if TYPE_CHECKING:
+    import numpy as np
+
+INDEX, ANNOTATIONS = "all_obj_part_to_image.json", "Annotations_Part_json_merged_part_classes"
+FOLDS = {"animals": 31, "indoor": 4, "person": 5, "vehicles": 16}  # and their classes
+FORM = "PASCAL-Part's annotation"
+PHRASES = {"pottedplant": "potted plant", "tvmonitor": "tv monitor"}
+
+
+class PascalPart(Parts):
+    title = "PASCAL-Part"
+    looked_for = f"{INDEX}, in or beside VOC2010"
+    source = "http://host.robots.ox.ac.uk/pascal/VOC/voc2010 (trainval), with the annotations that github.com/aim-uofa/Matcher links"
+    licence = "Flickr's terms of use for the photographs"
+    citation = """@inproceedings{chen2014detect,
+  title={Detect What You Can: Detecting and Representing Objects using Holistic Models and Body Parts},
+  author={Chen, Xianjie and others}, booktitle={CVPR}, year={2014}
+}"""
+
+    def locate(self) -> Path | None:
+        return find_folder(self.data, lambda folder, _: _layout(folder))
+
+    def scan(self, found: Scan) -> None:
+        from cdfss_datasets.common.regions import expecting
+
+        pictures, labels = _layout(self.root)
+        images = {stem(path): path for path in files_in(self.root, pictures)}
+        prefix = (labels / ANNOTATIONS).relative_to(self.root).as_posix()
+        # Ids are looked up in the listings, so the index cannot name a file of its own choosing.
+        masks = {stem(entry.name): f"{prefix}/{entry.name}" for entry in entries(labels / ANNOTATIONS)}
+        with expecting(FORM, labels / INDEX):
+            lists = self._lists(read_json(labels / INDEX), found)
+        wanted = sorted({key for keys in lists.values() for key in keys})
+        present = [key for key in wanted if key in images and key in masks]
+        if len(present) < len(wanted):
+            found.shortfall.append(f"{len(present):,} of {len(wanted):,} images")
+        read = survey("pascal-part", self.root, [(masks[key],) for key in present], _objects, found.faults)
+        objects = dict(zip(present, read, strict=True))
+        for (fold, whole, part), keys in lists.items():
+            choices: dict[str, list[Sample | None]] = {}
+            for key in dict.fromkeys(keys):
+                own = choices[key] = []
+                for position, (name, box, parts) in enumerate(objects.get(key) or ()):
+                    if name == whole:
+                        own.append(
+                            Sample(images[key], masks[key], tuple(box), f"{position}") if part in parts else None
+                        )
+                        if (sample := own[-1]) and not parts[part]:
+                            self.empty.add((f"{whole}+{part}", sample))
+            phrase = f"{PHRASES.get(whole, whole)} {part.lower().replace('_', ' ')}"
+            self.add(found, f"{whole}+{part}", phrase, fold, [choices[key] for key in keys if key in objects])
+
+    def label(self, sample: Sample, category: str) -> np.ndarray:
+        from cdfss_datasets.common.regions import expecting, union
+
+        with expecting(FORM, path := self.root / sample.mask):
+            whole = read_json(path)["object"][int(sample.instance)]
+            return cropped(union(_masks(whole)[category.partition("+")[2]]), sample).view("uint8")
+
+    def episode_count(self, fold: Sequence[Category]) -> int:
+        return min(2500, self._entries[fold[0].fold])
+
+    def draw(self, fold: Sequence[Category], shots: int, stream: Stream) -> Iterator[Episode]:
+        """Classes in turn. An image and then one of its objects are drawn, both again if that lacks the part."""
+        while True:
+            for category in fold:
+                drawn: list[Sample] = []
+                while len(drawn) <= shots:
+                    objects = stream.pick(self.choices[category.name])
+                    used = any(each in objects for each in drawn)
+                    if objects and not used and (sample := stream.pick(objects)):
+                        drawn.append(sample)
+                yield self.episode(category, drawn[0], drawn[1:])
+
+    @cached_property
+    def _entries(self) -> dict[str, int]:
+        """Each fold's val entries, with those of the classes that it leaves out. Filled by `scan`."""
+        return {}
+
+    def _lists(self, index: Any, found: Scan) -> dict[tuple[str, str, str], list[str]]:
+        lists = {}
+        for fold in (list(FOLDS)[number] for number in sorted(set(self.settings.folds))):
+            objects = index[fold]["object"] if fold in index else {}
+            parts = {(whole, part): ids for whole in objects for part, ids in objects[whole]["part"].items()}
+            self._entries[fold] = sum(len(ids["val"]) for ids in parts.values())
+            for (whole, part), ids in parts.items():
+                if ids["train"] and ids["val"] and (whole, part) != ("aeroplane", "TAIL"):
+                    lists[fold, whole, part] = [str(key) for key in ids["val"]]
+        if len(lists) < sum(FOLDS.values()):
+            found.shortfall.append(f"{len(lists)} of {sum(FOLDS.values())} classes")
+        return lists
+
+
+def _layout(root: Path) -> list[Path]:
+    """The folders of the images and of the index: one, as the repositories have it, or two archives side by side."""
+    images = [root / place / "JPEGImages" for place in (".", "VOC2010", "VOCdevkit/VOC2010")]
+    for labels in (root, root / "pascal"):
+        if (labels / INDEX).is_file():
+            return [path for folder in images if folder.is_dir() for path in (folder, labels)][:2]
+    return []
+
+
+def _masks(whole: dict[str, Any]) -> dict[str, list[Any]]:
+    masks: dict[str, list[Any]] = {}
+    for part in whole["parts"]:
+        masks.setdefault(part["name"], []).extend(part["mask"])
+    return masks
+
+
+def _objects(path: Path) -> list[Any]:
+    """Each object's name and box, and whether each of its parts shows in the box."""
+    from cdfss_datasets.common.regions import expecting, shows
+
+    objects = []
+    with expecting(FORM, path):
+        for whole in read_json(path)["object"]:
+            box = [int(value) for value in whole["bndbox"].values()]
+            objects.append([whole["name"], box, {name: shows(masks, box) for name, masks in _masks(whole).items()}])
+    return objects
