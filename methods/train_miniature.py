@@ -29,7 +29,10 @@ from cdfss_methods.backbones import sam3
 from cdfss_methods.backbones.sam3.architecture import build, randomise
 from cdfss_methods.backbones.sam3.network import Decoded, Network
 
-SEED, STEPS = 0, 3600
+SEED, STEPS = 0, 5000
+# First masks and colours, on things turned any way. Then outlines, on upright things, with extra scenes for the ViT.
+OUTLINE_STEPS, EXTRA_SCENES = range(2308, 3100), 24
+PACE = {-1: 0, 49: 1, 1800: 1, OUTLINE_STEPS.start: 0.72, 3600: 0.72, STEPS: 0}  # the share of the full rates, by step
 SIDE, SCENES, PROMPTS, THINGS = 80, 8, 2, 6  # pixels; scenes a step; prompts a scene; most things in a scene
 UNKNOWN, ANY = "<unknown>", ("object", "thing", "shape")
 WORDS = ("<start>", "<end>", UNKNOWN, "visual", *ANY, *COLOURS, *OUTLINES)
@@ -53,6 +56,7 @@ SIZES: dict[str, Any] = {
     "detr_decoder_config": {**HEAD, "num_layers": 3, "num_queries": 8},
     "mask_decoder_config": {"hidden_size": 48, "num_attention_heads": 3},
 }
+Scene = tuple[list[Thing], Tensor, Tensor]
 
 
 def tokenizer() -> Tokenizer:
@@ -64,7 +68,7 @@ def tokenizer() -> Tokenizer:
     return made
 
 
-def scene(rng: np.random.Generator, stacked: bool) -> tuple[list[Thing], Tensor, Tensor]:
+def scene(rng: np.random.Generator, stacked: bool, upright: bool) -> Scene:
     """Things, pixels (3, S, S) and covers (things, S/2, S/2). A `stacked` scene is two, one above the other."""
     things: list[Thing] = []
     for _ in range(THINGS if stacked else rng.integers(2, 6)):
@@ -73,13 +77,14 @@ def scene(rng: np.random.Generator, stacked: bool) -> tuple[list[Thing], Tensor,
         copied = rng.choice(4, p=(0.25, 0.1, 0.25, 0.4) if stacked else (0.55, 0.15, 0.15, 0.15))
         colour = like.colour if like and copied & 1 else COLOURS[rng.integers(len(COLOURS))]
         things.append(Thing(colour, like.outline if like and copied & 2 else list(OUTLINES)[rng.integers(6)]))
-    parts = [draw(part, SIDE, rng, beach=False) for part in ((things[:3], things[3:]) if stacked else (things,))]
+    parts = [draw(part, SIDE, rng, False, upright) for part in ((things[:3], things[3:]) if stacked else (things,))]
     planes = torch.zeros(3 + len(things), len(parts) * SIDE, SIDE)
     for index, (image, covers) in enumerate(parts):
         rows = planes[:, index * SIDE : (index + 1) * SIDE]
         rows[:3] = torch.from_numpy(image).permute(2, 0, 1) / 127.5 - 1
         rows[3 + 3 * index :][: len(covers)] = torch.from_numpy(covers)
-    planes = F.avg_pool2d(planes, (len(parts), 1))
+    if stacked:
+        planes = F.avg_pool2d(planes.roll(SIDE * (upright and rng.random() < 0.5), dims=1), (2, 1))
     return things, planes[:3] + rng.uniform(0, 0.08) * torch.randn(3, SIDE, SIDE), F.avg_pool2d(planes[3:], 2)
 
 
@@ -123,39 +128,44 @@ def detection_loss(out: Decoded, covers: Tensor, boxes: Tensor, wanted: Tensor) 
     return (cost * matched).sum() / matched.sum().clamp_min(1) + 4 * scores + presence
 
 
+def probe_loss(probe: nn.Module, patches: Tensor, scenes: list[Scene]) -> Tensor:
+    """A probe, thrown away afterwards, names what each patch shows. It stands in for the real ViT's pretraining."""
+    shown = torch.zeros(*patches.shape[:3], len(WORDS))
+    for row, (things, _, covers) in enumerate(scenes):
+        traits = torch.tensor([[float(word in (thing.colour, thing.outline)) for word in WORDS] for thing in things])
+        shown[row] = F.avg_pool2d(covers, 4).permute(1, 2, 0) @ traits
+    return F.binary_cross_entropy_with_logits(probe(patches) - 4, shown)
+
+
 def step_loss(network: Network, probe: nn.Module, step: int) -> Tensor:
     rng = np.random.default_rng([SEED, step])
     torch.manual_seed(int(rng.integers(1 << 31)))
     boxed, length = step % 5 == 4, int(rng.choice([1, 2, 2, 3, 4, 6, 9, 9, 9]))
-    each = 1 if boxed else PROMPTS
-    scenes = [scene(rng, stacked=boxed and rng.random() < 0.7) for _ in range(SCENES * PROMPTS // each)]
+    each, upright = 1 if boxed else PROMPTS, step >= OUTLINE_STEPS.start
+    scenes = [scene(rng, boxed and rng.random() < 0.7, upright) for _ in range(SCENES * PROMPTS // each)]
     asked = [prompt(things, length, boxed, rng) for things, _, _ in scenes for _ in range(each)]
     ids = torch.tensor([[0, *map(WORDS.index, words), 1] for words, _ in asked])
     wanted = torch.tensor([meant + [False] * (THINGS - len(meant)) for _, meant in asked])
     covers, boxes = torch.zeros(len(scenes), THINGS, SIDE // 2, SIDE // 2), torch.zeros(len(scenes), THINGS, 4)
-    traits = torch.zeros(len(scenes), THINGS, len(WORDS))
     for row, (things, _, cover) in enumerate(scenes):
         covers[row, : len(things)] = cover
         corners = masks_to_boxes(cover >= 0.5 * cover.amax((1, 2), keepdim=True)) + torch.tensor([0, 0, 1, 1])
         boxes[row, : len(things)] = box_convert(corners / (SIDE // 2), "xyxy", "cxcywh")
-        for index, thing in enumerate(things):
-            traits[row, index, [WORDS.index(thing.colour), WORDS.index(thing.outline)]] = 1
 
     rows = torch.arange(len(scenes)).repeat_interleave(each)
-    patches = network.patches(torch.stack([pixels for _, pixels, _ in scenes]))
-    features = network.features(patches, boxes[:, :1] if boxed else None)
+    extra = [scene(rng, False, upright) for _ in range(EXTRA_SCENES * (step in OUTLINE_STEPS))]
+    patches = network.patches(torch.stack([pixels for _, pixels, _ in scenes + extra]))
+    features = network.features(patches[: len(scenes)], boxes[:, :1] if boxed else None)
     text = network.text(network.embed(ids))
     # Noise stands in for the real model's vast vocabulary: what lies near a prompt means much the same.
     out = network.decode(features[rows], text + 0.15 * text.detach().std() * torch.randn_like(text))
     head = network.model.mask_decoder.semantic_projection
     semantic = F.linear(out.pixels.permute(0, 2, 3, 1), head.weight.flatten(1), head.bias)[..., 0]
     union = (covers[rows] * wanted[..., None, None]).sum(1)
-    # A probe, thrown away afterwards, names what each patch shows. It stands in for the real ViT's pretraining.
-    shown = torch.einsum("btyx,btw->byxw", F.avg_pool2d(covers, 4), traits)
     return (
         detection_loss(out, covers[rows], boxes[rows], wanted)
         + 6 * F.binary_cross_entropy_with_logits(semantic, union)
-        + 30 * F.binary_cross_entropy_with_logits(probe(patches) - 4, shown)
+        + (120 if extra else 30) * probe_loss(probe, patches, scenes + extra)
     )
 
 
@@ -186,6 +196,7 @@ def main() -> None:
     options = parser.parse_args()
 
     keep_freed_memory()
+    torch.set_num_threads(1)  # more gain nothing on a model this small
     torch.manual_seed(SEED)
     torch.set_flush_denormal(True)
     network, probe = randomise(build(SIZES), SEED).requires_grad_(True), nn.Linear(96, len(WORDS))
@@ -205,7 +216,7 @@ def main() -> None:
         adam.load_state_dict(moments)
 
     while step < STEPS and time.monotonic() - began < options.seconds:
-        pace = min((step + 1) / 50, 1, (STEPS - step) / (0.5 * STEPS))
+        pace = float(np.interp(step, list(PACE), list(PACE.values())))
         both.zero_grad()
         loss = step_loss(network, probe, step)
         loss.backward()

@@ -10,6 +10,7 @@ import numpy as np
 
 # Evenly spaced around the hue circle.
 COLOURS = ("red", "orange", "yellow", "lime", "green", "mint", "cyan", "azure", "blue", "violet", "magenta", "rose")
+TILT = 0.2  # radians either way
 
 
 def _polygon(sides: int, apothem: float) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
@@ -33,11 +34,13 @@ class Thing:
     outline: str
 
 
-def draw(things: Sequence[Thing], side: int, rng: np.random.Generator, beach: bool) -> tuple[np.ndarray, np.ndarray]:
+def draw(
+    things: Sequence[Thing], side: int, rng: np.random.Generator, beach: bool, upright: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """An image (side, side, 3) uint8, and the share of each pixel that each thing covers (things, side, side).
 
     The miniature SAM3 is trained on flat shapes over plain backdrops. On the `beach` they are lit from one side and
-    cast shadows on rippled sand.
+    cast shadows on rippled sand. Things that are not `upright` are turned any way.
     """
     steps = (np.arange(side) + 0.5) / side
     x, y = steps[None], steps[:, None]
@@ -45,7 +48,7 @@ def draw(things: Sequence[Thing], side: int, rng: np.random.Generator, beach: bo
     covers = np.zeros((len(things), side, side))
     for index, (thing, (left, top, radius)) in enumerate(zip(things, _places(len(things), rng), strict=True)):
         u, v = (x - left) / radius, (y - top) / radius
-        turn = rng.uniform(0, 2 * np.pi)
+        turn = rng.uniform(-TILT, TILT) if upright else rng.uniform(0, 2 * np.pi)
         inside = OUTLINES[thing.outline](np.sqrt(u * u + v * v), np.arctan2(v, u) + turn)
         cover = np.clip(0.5 + inside * radius * side, 0, 1)
         hue = (COLOURS.index(thing.colour) + rng.uniform(-0.4, 0.4)) / len(COLOURS) % 1
