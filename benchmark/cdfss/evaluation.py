@@ -28,6 +28,7 @@ def run(
     shard: str | None = None,
     slurm: int | None = None,
     slurm_options: Mapping[str, Any] | Sequence[str] | None = None,
+    figures: bool = True,
     quiet: bool = False,
     show: bool = False,
     **options: Any,
@@ -59,7 +60,7 @@ def run(
             from cdfss.workers import work
 
             problems = work(plan, part, progress)
-        report = write_report(plan, figures=part.count == 1)
+        report = write_report(plan, figures and part.count == 1)
     report.problems = problems
     if show:
         report.print()

@@ -59,7 +59,9 @@ def available(name: str | None = None, data: Path | str | None = None, **options
 
 
 def _describe(item: Item, cls: Any) -> None:
-    item.summary = " ".join(inspect.cleandoc(cls.__doc__ or "").partition("\n\n")[0].split())
+    item.summary = " ".join(
+        inspect.cleandoc(cls.__doc__ or inspect.getmodule(cls).__doc__ or "").partition("\n\n")[0].split()
+    )
     item.licence, item.citation = getattr(cls, "licence", ""), getattr(cls, "citation", "")
     item.settings = cls.Settings
 

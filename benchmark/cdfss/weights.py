@@ -27,10 +27,13 @@ class Weights:
         """The bundled file, or the downloaded folder if it is whole. Never uses the network."""
         if self.bundled:
             return self.bundled
-        from huggingface_hub import try_to_load_from_cache
+        # The hub's documented cache layout. Its own lookup imports an HTTP client, which doubles `bench list`'s time.
+        from huggingface_hub.constants import HF_HUB_CACHE
 
-        found = [try_to_load_from_cache(self.repo, file, revision=self.revision) for file in self.files]
-        return self._folder(str(found[0])) if all(isinstance(path, str) for path in found) else None
+        home = Path(HF_HUB_CACHE, f"models--{self.repo.replace('/', '--')}")
+        branch = home / "refs" / self.revision
+        folder = home / "snapshots" / (branch.read_text().strip() if branch.is_file() else self.revision)
+        return folder if all((folder / file).is_file() for file in self.files) else None
 
     def download(self) -> Path:
         import httpx
@@ -41,7 +44,7 @@ class Weights:
         except (OSError, httpx.HTTPError) as error:
             # The hub's own text can hold request headers, so only its kind is shown.
             raise BenchError(f"Could not download {self.repo} ({type(error).__name__}). {self.way_out()}") from None
-        return self._folder(paths[0])
+        return Path(paths[0]).parents[self.files[0].count("/")]
 
     def way_out(self) -> str:
         local = f"pass a local copy with --weights {self.name}=PATH"
@@ -60,6 +63,3 @@ class Weights:
         if not all(file.is_file() for file in files):  # another layout, such as shards
             files = sorted(file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
         return file_hash(files[0]) if len(files) == 1 else short_hash([file_hash(file) for file in files])
-
-    def _folder(self, first_file: str) -> Path:
-        return Path(first_file).parents[self.files[0].count("/")]

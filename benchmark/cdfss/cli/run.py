@@ -35,6 +35,7 @@ def run(
     timing: Annotated[
         int | None, Option(metavar="N", help="Time at most N targets; 0 skips timing.", show_default="16")
     ] = None,
+    figures: Annotated[bool, Option(help="Draw the report's figures.")] = True,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the work and the downloads, and stop.")] = False,
     shard: Annotated[str | None, Option(metavar="I/N", help="Do one of N equal parts.", rich_help_panel=_WHERE)] = None,
     slurm: Annotated[
@@ -67,7 +68,9 @@ def run(
         _show(cdfss.dry_run(config, **options))
         return
     try:
-        report = cdfss.run(config, shard=shard, slurm=slurm, slurm_options=slurm_option, show=True, **options)
+        report = cdfss.run(
+            config, shard=shard, slurm=slurm, slurm_options=slurm_option, figures=figures, show=True, **options
+        )
     except KeyboardInterrupt:
         say("Interrupted. " + ("Submitted jobs go on." if slurm else "The same command continues from here."))
         raise Exit(130) from None

@@ -1,0 +1,55 @@
+import json
+import sys
+from collections import namedtuple
+from pathlib import Path
+
+import pytest
+
+import cdfss
+from cdfss.cli import main
+from harness.scenes import labelled, toy
+
+Outcome = namedtuple("Outcome", "code out err")
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TOY_LOG", str(tmp_path / "toy.log"))
+    monkeypatch.setenv("COLUMNS", "200")
+    labelled(tmp_path / "mine")
+
+
+@pytest.fixture
+def events():
+    """The toys' calls of one kind since the last look."""
+
+    def taken(kind):
+        log = Path("toy.log")
+        lines = log.read_text().splitlines() if log.exists() else []
+        log.unlink(missing_ok=True)
+        return [event[1:] for event in map(json.loads, lines) if event[0] == kind]
+
+    return taken
+
+
+@pytest.fixture
+def run():
+    def call(**options):
+        usual = {"methods": [toy("Colour")], "datasets": ["folder:mine"], "seeds": [0, 1], "out": "run", "timing": 0}
+        return cdfss.run(quiet=True, figures=False, **usual | {"set": {"paper.score_size": 32}} | options)
+
+    return call
+
+
+@pytest.fixture
+def bench(monkeypatch, capsys):
+    """The command line, in this process. A traceback fails the test."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Outcome(stopped.value.code or 0, *capsys.readouterr())
+
+    return call

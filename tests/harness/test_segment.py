@@ -1,0 +1,206 @@
+import csv
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+
+import cdfss
+from cdfss import BenchError, Fitted
+from harness.scenes import COLOURS, save, scene, toy
+
+
+def fit(name="red", method="Colour", **options):
+    images, masks = f"mine/{name}/images", f"mine/{name}/masks"
+    return cdfss.fit(toy(method), images, masks, f"{name}.safetensors", quiet=True, **options)
+
+
+def segment(*targets, state="red.safetensors", method="Colour", out="out", **options):
+    return cdfss.segment(targets or "new", out, state=state, method=toy(method), quiet=True, **options)
+
+
+def clean(shape=(30, 40), corner=2, colour=COLOURS["red"]):
+    mask = np.zeros(shape, bool)
+    mask[corner : corner + 8, corner : corner + 10] = True
+    return np.where(mask[..., None], colour, 110).astype(np.uint8), mask
+
+
+def read(path):
+    return np.asarray(Image.open(path))
+
+
+def table():
+    return list(csv.DictReader(Path("out/scores.csv").read_text().splitlines()))
+
+
+@pytest.fixture(autouse=True)
+def ready(workplace):
+    for number in range(5):
+        save(Path(f"new/{number}.png"), clean((30 + number, 40), number)[0])
+    fit()
+
+
+def test_references_and_their_state_give_the_same_masks_at_each_images_size(bench):
+    pairs = ["--method", toy("Colour"), "--image", "mine/red/images/red0.png", "--mask", "mine/red/masks/red0.png"]
+    assert bench("segment", *pairs, "--out", "direct", "new/1.png", "new/4.png").code == 0
+    assert bench("fit", *pairs, "--out", "one.safetensors").code == 0
+    shutil.rmtree("mine")
+    assert bench("segment", *pairs[:2], "--state", "one.safetensors", "--out", "out", "new").code == 0
+    for number in (1, 4):
+        expected = clean((30 + number, 40), number)[1] * np.uint8(255)
+        assert np.array_equal(read(f"direct/{number}.png"), expected)
+        assert np.array_equal(read(f"out/{number}.png"), expected)
+
+
+def test_doubtful_images_come_first_and_an_unreadable_one_stops_nothing(bench):
+    Path("new/2.png").write_bytes(b"not an image")
+    save(Path("new/=blue.png"), clean(colour=COLOURS["blue"])[0])
+    outcome = bench("segment", "--method", toy("Colour"), "--state", "red.safetensors", "--out", "out", "new")
+    assert outcome.code == 1 and "2.png" in outcome.err
+    rows = table()
+    assert [row["status"] for row in rows] == ["failed", "absent", "found", "found", "found", "found"]
+    assert [row["mask"] for row in rows[1:]] == ["'=blue.png", "4.png", "3.png", "1.png", "0.png"]
+    assert rows[-1]["area"] == "80"
+
+
+def test_a_forced_mask_is_answered_as_absent():
+    fit(method="Forced")
+    assert segment(method="Forced").absent == 5
+    assert not read("out/0.png").any()
+
+
+def test_it_carries_on_after_an_interruption(events, monkeypatch):
+    marked = clean()[0]
+    marked[0, 0, 0] = 255
+    save(Path("new/3.png"), marked)
+    monkeypatch.setenv("TOY_FAULTS", "interrupt")
+    with pytest.raises(KeyboardInterrupt):
+        segment()
+    monkeypatch.delenv("TOY_FAULTS")
+    with Path("out/.cdfss/journal.jsonl").open("a") as journal:
+        journal.write('\n{"files": {"3.p')
+    events("")
+    assert segment().new == len(events("predict")) == 2
+    assert len(table()) == 5 and segment().new == 0
+
+
+def test_a_changed_image_or_state_is_labelled_again():
+    segment()
+    save(Path("new/0.png"), clean((50, 50))[0])
+    assert segment().new == 1 and read("out/0.png").shape == (50, 50)
+    fit("blue")
+    assert segment(state="blue.safetensors").absent == 5
+
+
+def test_a_mask_from_an_older_state_is_not_taken_for_the_new_one():
+    segment()
+    old = Path("out/0.png").read_bytes()
+    fit("blue")
+    segment(state="blue.safetensors")
+    Path("out/0.png").write_bytes(old)  # as if killed between the journal and the file
+    assert segment(state="blue.safetensors").new == 1 and not read("out/0.png").any()
+
+
+def test_equal_stems_stay_apart():
+    paths = ["day1/a.png", "day2/a.png", "day3/a.png", "both/x/b.png", "both/y/b.png", "both/c.png", "both/c.bmp"]
+    for corner, path in enumerate(paths):
+        save(Path(path), clean(corner=corner)[0])
+    masks = segment("day1", "day2/a.png", "both").masks | segment("day3").masks | segment("day1").masks
+    names = ["day1/a", "day2/a", "a", "x/b", "y/b", "c.png", "c.bmp"]
+    assert masks == {Path(path): Path(f"out/{name}.png") for path, name in zip(paths, names, strict=True)}
+    for corner, path in enumerate(paths):
+        assert np.array_equal(read(masks[Path(path)]) > 0, clean(corner=corner)[1])
+    save(Path("day4/a.png"), clean()[0])
+    assert segment("day4").masks == {Path("day4/a.png"): Path("out/day4/a.png")}
+
+
+def test_inputs_and_other_peoples_files_are_never_overwritten():
+    before = Path("new/0.png").read_bytes()
+    assert len(segment(out="new").failed) == 5 and Path("new/0.png").read_bytes() == before
+    Path("out").mkdir()
+    Path("out/1.png").write_text("mine")
+    assert list(segment().failed) == ["new/1.png"] and Path("out/1.png").read_text() == "mine"
+    Path("out/scores.csv").write_text("my notes")
+    with pytest.raises(BenchError, match=r"scores\.csv"):
+        segment()
+    assert Path("out/scores.csv").read_text() == "my notes"
+    with pytest.raises(BenchError, match="not a state file"):
+        cdfss.fit("copy-mask", "mine/red/images", "mine/red/masks", "new/0.png")
+    assert Path("new/0.png").read_bytes() == before
+
+
+def test_a_corrected_mask_is_kept_and_reaches_the_coco_file():
+    segment()
+    save(Path("out/0.png"), np.tri(30, 40, dtype=np.uint8) * 255)
+    assert segment(coco=True).new == 0
+    assert np.array_equal(
+        COCO("out/coco.json").annToMask(json.loads(Path("out/coco.json").read_text())["annotations"][0]), np.tri(30, 40)
+    )
+    fit("blue")
+    assert list(segment(state="blue.safetensors").failed) == ["new/0.png"]
+    assert np.array_equal(read("out/0.png") > 0, np.tri(30, 40))
+
+
+def test_its_own_masks_are_not_taken_for_targets():
+    assert segment(out="new/masks", overlays=True).new == 5
+    assert len(segment(out="new/masks").masks) == 5
+
+
+def test_several_states_give_one_label_map():
+    (red, red_mask), (blue, blue_mask) = clean(), clean(corner=15, colour=COLOURS["blue"])
+    save(Path("two.png"), np.where(red_mask[..., None], red, blue))
+    fit("blue", category="blue things")
+    result = segment("two.png", state=["red.safetensors", "blue.safetensors"], overlays=True, coco=True)
+    assert result.classes == ["red", "blue things"]
+    assert np.array_equal(read("out/two.png"), red_mask + 2 * blue_mask)
+    assert read("out/overlays/two.jpg").shape == (30, 40, 3)
+    coco = COCO("out/coco.json")
+    assert [(each["category_id"], each["bbox"]) for each in coco.anns.values()] == [
+        (1, [2, 2, 10, 8]),
+        (2, [15, 15, 10, 8]),
+    ]
+
+
+def test_a_state_keeps_its_settings_unless_told_otherwise():
+    fit(set={"Colour.distance": 0.001})
+    assert segment().absent == 5
+    assert segment(set=["Colour.distance=60"]).absent == 0
+
+
+def test_a_state_is_refused_against_other_weights():
+    Path("a.bin").write_bytes(b"a")
+    Path("b.bin").write_bytes(b"b")
+    fit(method="Weighted", weights={"toy": "a.bin"})
+    with pytest.raises(BenchError, match=r"red\.safetensors was made with other toy weights"):
+        segment(method="Weighted", weights={"toy": "b.bin"})
+    assert segment(method="Weighted", weights={"toy": shutil.copy("a.bin", "moved.bin")}).new == 5
+
+
+def test_a_strangers_state_runs_no_code():
+    Path("own.py").write_text("import os; os.mkdir('ran')")
+    fitted = Fitted.open("red.safetensors")
+    method = fitted.origin.method.model_copy(update={"method": "own.py:Mine"})
+    replace(fitted, origin=fitted.origin.model_copy(update={"method": method})).save("odd.safetensors")
+    with pytest.raises(BenchError, match="not installed"):
+        cdfss.segment("new", "out", state="odd.safetensors")
+    assert not Path("ran").exists()
+
+
+def test_a_method_that_uses_the_name_asks_for_it(events):
+    with pytest.raises(BenchError, match="--category"):
+        fit(method="Named")
+    fit(method="Named", category="a red box")
+    assert events("prepare")[-1][2] == "a red box"
+
+
+def test_a_photograph_gets_its_mask_upright():
+    image, _ = scene(COLOURS["red"], 0)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(image).save("photo.JPG", exif=exif)
+    segment("photo.JPG")
+    assert read("out/photo.png").shape == (32, 24)
