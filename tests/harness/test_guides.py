@@ -24,7 +24,7 @@ def commands(page):
 
 def test_the_guide_to_adding_a_method(bench):
     (_, method), *steps = blocks("guide-method.md")
-    assert method == (ROOT / "examples/plugin/colour_match.py").read_text()
+    assert method == (ROOT / "docs/plugin/colour_match.py").read_text()
     Path("colour_match.py").write_text(method)
     for kind, text in steps:
         if kind == "python":

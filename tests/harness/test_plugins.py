@@ -10,7 +10,7 @@ import cdfss
 from cdfss import registry
 from harness.scenes import toy
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "plugin"
+EXAMPLE = Path(__file__).parents[2] / "docs" / "plugin"
 
 
 @pytest.fixture
