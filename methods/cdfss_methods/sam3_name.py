@@ -37,7 +37,7 @@ class Sam3Name(Method):
     def load(self) -> None:
         from cdfss_methods.backbones.sam3.model import load_sam3
 
-        self.sam3 = load_sam3(self.runtime)
+        self.sam3 = load_sam3(self.runtime).with_tokenizer()
 
     def prepare(self, references: Sequence[Reference], context: Context) -> State:
         return {"text": self.sam3.encode_text(class_name(context))}

@@ -50,7 +50,7 @@ class FssSam3(Method):
     def load(self) -> None:
         from cdfss_methods.backbones.sam3.model import load_sam3
 
-        self.sam3 = load_sam3(self.runtime)
+        self.sam3 = load_sam3(self.runtime).with_tokenizer()
 
     def prepare(self, references: Sequence[Reference], context: Context) -> State:
         from cdfss_methods.fss_sam3.canvas import compose, layout

@@ -41,7 +41,7 @@ class RISam3(Method):
         from cdfss_methods.backbones.sam3.model import load_sam3
         from cdfss_methods.ri_sam3.inversion import Inverter
 
-        self.sam3 = load_sam3(self.runtime)
+        self.sam3 = load_sam3(self.runtime).with_tokenizer()
         self._inverter = Inverter(self.sam3, self.settings)
 
     def prepare(self, references: Sequence[Reference], context: Context) -> State:

@@ -6,11 +6,19 @@ import copy
 from typing import Any
 
 import torch
-from torch import nn
-from transformers import Sam3Config, Sam3Model
+from torch import Tensor, nn
+from transformers import AttentionInterface, Sam3Config, Sam3Model
 from transformers.initialization import no_init_weights
 
+from cdfss_methods.backbones.products import attention
 from cdfss_methods.backbones.sam3.network import Network
+
+
+def _attend(_layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> tuple[Tensor, None]:
+    return attention(query, key, value, options["scaling"]).transpose(1, 2), None
+
+
+AttentionInterface.register("cdfss_unmasked", _attend)
 
 
 def build(sizes: dict[str, Any]) -> Network:
@@ -19,7 +27,9 @@ def build(sizes: dict[str, Any]) -> Network:
     config.vision_config.backbone_config.layer_norm_eps = 1e-5  # Meta's; transformers has 1e-6
     config._attn_implementation = "sdpa"
     with no_init_weights():
-        return Network(Sam3Model(config)).eval().requires_grad_(False)
+        model = Sam3Model(config)
+    model.vision_encoder.backbone.config._attn_implementation = "cdfss_unmasked"
+    return Network(model).eval().requires_grad_(False)
 
 
 @torch.no_grad()

@@ -66,6 +66,8 @@ def _read(file: Path) -> dict[str, Tensor]:
             return load_file(file)
         content = torch.load(file, map_location="cpu", weights_only=True)
         return {str(name): value for name, value in content.get("model", content).items() if torch.is_tensor(value)}
+    except MemoryError:
+        raise
     except Exception:  # a damaged pickle can raise almost anything
         raise BenchError(f"{file} is damaged, or holds more than tensors. {_WAY_OUT}") from None
 

@@ -15,8 +15,8 @@ from torchvision.transforms.v2.functional import resize
 
 from cdfss import Prediction, Runtime
 from cdfss_methods.backbones.compiling import compile_blocks, compiled
+from cdfss_methods.backbones.loading import frozen
 from cdfss_methods.backbones.precision import Part
-from cdfss_methods.backbones.products import speed_up_linears
 from cdfss_methods.backbones.sam3 import sam3_text_weights, sam3_weights
 from cdfss_methods.backbones.sam3.architecture import build, randomise
 from cdfss_methods.backbones.sam3.checkpoints import read_network, read_tokenizer
@@ -39,14 +39,18 @@ class Sam3(nn.Module):
     def __init__(self, network: Network, runtime: Runtime, path: Path | None = None) -> None:
         """With no `path` there is no tokenizer, and words stand for arbitrary tokens."""
         super().__init__()
-        self.network = network.to(runtime.device)
+        self.network = frozen(network, runtime)
         self.runtime, self.path = runtime, path
         self.side, self.grid, self.depth = network.side, network.grid, network.depth
         self.vision, self.detector = Part(runtime), Part(runtime)
         self.language = Part(runtime, gpu=torch.float32)  # a few tokens, once a task
-        speed_up_linears(network)
         compile_blocks(network.model.vision_encoder.backbone.layers, runtime)
         self._features, self._decode = compiled(network.features, runtime), compiled(network.decode, runtime)
+
+    def with_tokenizer(self) -> Sam3:
+        """Read the tokenizer now, so that a bad one stops a job before it starts."""
+        self.tokens("")
+        return self
 
     @property
     def key(self) -> tuple[object, ...]:

@@ -1,0 +1,91 @@
+"""`bench verify sam3`: does the user's checkpoint load, predict as the plain fp32 code does, and learn?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+from PIL import Image, ImageDraw
+from torchvision.transforms.v2.functional import pil_to_tensor
+
+from cdfss import Check, Context, Reference, Runtime
+from cdfss.errors import cause
+from cdfss_methods.backbones.sam3 import sam3_weights
+from cdfss_methods.backbones.sam3.stock import stock_segment, stock_text
+from cdfss_methods.ri_sam3 import RISam3
+
+PHRASE = "red square"
+LEAST_AGREEMENT, MOST_SCORE_GAP = 0.97, 0.05
+STEPS = 12
+
+
+def checks(runtime: Runtime) -> Iterator[Check]:
+    method = RISam3(RISam3.Settings(start="object", steps=STEPS, mix_steps=2), runtime)
+    for weights in method.weights():
+        runtime.path(weights)  # missing weights are bad input, not a failed check
+    steps = {
+        "loads the checkpoint": _loads,
+        "predicts as the plain fp32 code does": _agrees,
+        "lowers the loss in a short inversion": _learns,
+    }
+    for name, step in steps.items():
+        try:
+            yield Check(name, *step(method))
+        except Exception as error:
+            yield Check(name, False, cause(error))
+            if step is _loads:
+                return
+
+
+def scenes() -> list[Reference]:
+    """A red square, which the mask marks, beside a blue disc."""
+    made = []
+    for square, disc in (((40, 50), (210, 150)), ((220, 30), (50, 140)), ((200, 160), (70, 20))):
+        picture = Image.new("RGB", (384, 320), (205, 205, 195))
+        pen = ImageDraw.Draw(picture)
+        pen.rectangle((*square, square[0] + 110, square[1] + 100), (215, 40, 40))
+        pen.ellipse((*disc, disc[0] + 120, disc[1] + 110), (50, 50, 210))
+        image = pil_to_tensor(picture)
+        made.append(Reference(image, image[0] == 215))
+    return made
+
+
+def _loads(method: RISam3) -> tuple[bool, str]:
+    method.load()
+    count = sum(weight.numel() for weight in method.sam3.parameters())
+    source = "random weights" if method.runtime.random_weights else sam3_weights(method.runtime).name
+    return True, f"{source}, {count / 1e6:.1f}M parameters"
+
+
+@torch.no_grad()
+def _agrees(method: RISam3) -> tuple[bool, str]:
+    sam3, agreements, gaps, accuracies = method.sam3, [], [], []
+    text, plain_text = sam3.encode_text(PHRASE), stock_text(sam3, PHRASE)
+    for scene in scenes():
+        (fast,) = sam3.segment([scene.image], text, fallback=True)
+        (plain,), (confidence,) = stock_segment(sam3, [scene.image], plain_text)
+        agreements.append(_iou(fast.mask, plain))
+        gaps.append(abs((fast.score or 0) - float(confidence)))
+        accuracies.append(_iou(fast.mask, scene.mask))
+    agreement, accuracy = (sum(values) / len(values) for values in (agreements, accuracies))
+    passed = agreement >= LEAST_AGREEMENT and max(gaps) <= MOST_SCORE_GAP
+    detail = (
+        f"masks agree at IoU {agreement:.3f}, scores within {max(gaps):.3f}; "
+        f"{sam3.vision.redone + sam3.detector.redone} passes redone in fp32; finds {PHRASE!r} at IoU {accuracy:.2f}"
+    )
+    return passed, detail if passed else f"{detail}. Try --precision fp32."
+
+
+def _learns(method: RISam3) -> tuple[bool, str]:
+    context = Context()
+    method.prepare(scenes()[:1], context)
+    curves = {name: context.logged["loss"][name] for name in ("word", "concept")}
+    falls = ", ".join(f"{name} {curve[0]:.3f} to {min(curve):.3f}" for name, curve in curves.items())
+    passed = all(min(curve) < curve[0] for curve in curves.values())
+    return passed, f"{falls} in {STEPS} steps; fits its reference at IoU {context.logged['fit']:.2f}"
+
+
+def _iou(first: torch.Tensor, second: torch.Tensor) -> float:
+    first, second = first.cpu(), second.cpu()
+    union = int((first | second).sum())
+    return int((first & second).sum()) / union if union else 1.0

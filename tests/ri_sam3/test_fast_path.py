@@ -1,0 +1,103 @@
+"""What a GPU would run, checked on the CPU: fp16, overflow, and tracing with no graph break."""
+
+import pytest
+import torch
+
+from cdfss import Runtime
+from cdfss.memo import Memo
+from cdfss_methods.backbones.compiling import traced
+from cdfss_methods.backbones.precision import emulated_fp16
+from cdfss_methods.backbones.sam3 import cases
+from cdfss_methods.backbones.sam3.gradients import Gradients
+from cdfss_methods.backbones.sam3.network import Decoded, Network
+from cdfss_methods.ri_sam3 import verify
+
+
+def test_fp16_keeps_fp32s_masks(miniature, pools):
+    images, text = [each.image for each in pools["towel"]], miniature.encode_text("azure square")
+    exact = miniature.segment(images, text, fallback=True)
+    with emulated_fp16():
+        rounded = miniature.segment(images, text, fallback=True)
+    ious = [(a.mask & b.mask).sum() / (a.mask | b.mask).sum() for a, b in zip(exact, rounded, strict=True)]
+    assert sum(ious) / len(ious) > 0.99
+    assert exact[0].score != rounded[0].score and not miniature.vision.redone + miniature.detector.redone
+
+
+def test_fp16_descends_as_fp32_does(invert, miniature, pools):
+    exact = invert(pools["kite"][:1])[2]["loss"]
+    with emulated_fp16():
+        rounded = invert(pools["kite"][:1])[2]["loss"]
+    torch.testing.assert_close(rounded, exact, rtol=0.03, atol=0)
+    assert rounded != exact and not miniature.detector.redone
+
+
+@pytest.mark.parametrize(
+    ("part", "layer"), [("vision", "vision_encoder.backbone.layers.0.mlp"), ("detector", "detr_encoder.layers.0.mlp")]
+)
+def test_an_overflow_is_redone_in_fp32(invert, miniature, pools, part, layer):
+    mlp = miniature.network.model.get_submodule(layer)
+    mlp.fc1.weight *= 1e6
+    mlp.fc2.weight /= 1e6
+    exact = invert(pools["kite"][:1])[2]["loss"]
+    with emulated_fp16():
+        torch.testing.assert_close(invert(pools["kite"][:1])[2]["loss"], exact, rtol=0.03, atol=0)
+    assert getattr(miniature, part).redone
+
+
+def test_small_gradients_survive_fp16(miniature):
+    with emulated_fp16():
+        _, (gradient,) = Gradients(miniature.detector)(
+            lambda leaves: 1e-8 * (leaves[0] @ torch.eye(2)), [torch.ones(1, 2)]
+        )
+    assert gradient.tolist() == [[pytest.approx(1e-8, rel=0.01)] * 2]
+
+
+def test_a_loss_that_is_not_finite_in_fp32_is_an_error(miniature):
+    with pytest.raises(FloatingPointError):
+        Gradients(miniature.detector)(lambda leaves: leaves[0] / 0, [torch.ones(1)])
+
+
+def test_an_inversion_and_a_prediction_trace_whole(invert, pools):
+    def run():
+        method, state, logged = invert(pools["kite"][:1], steps=1, mix_steps=1)
+        return logged["loss"], method.predict(state, [pools["kite"][1].image])[0].score
+
+    eager = run()
+    with traced():
+        torch.testing.assert_close(run(), eager, rtol=0, atol=2e-3)
+
+
+def test_an_image_is_encoded_once_for_any_number_of_prompts(miniature, pools, monkeypatch):
+    counts, patches = [], Network.patches
+    monkeypatch.setattr(Network, "patches", lambda self, pixels: counts.append(len(pixels)) or patches(self, pixels))
+    with miniature.runtime.sharing(Memo(1 << 28), Memo()):
+        for phrase in ("red", "green", "star"):
+            miniature.segment([each.image for each in pools["kite"][:2]], miniature.encode_text(phrase))
+    assert counts == [2]
+
+
+def test_only_the_kept_queries_masks_are_computed(miniature, pools, monkeypatch):
+    asked, masks = [], Decoded.masks
+    monkeypatch.setattr(Decoded, "masks", lambda self, queries: asked.extend(queries) or masks(self, queries))
+    miniature.segment([pools["kite"][0].image], miniature.encode_text("kite"), threshold=1, fallback=True)
+    assert len(asked) == 1
+
+
+def test_the_speed_cases_equal_the_librarys_forward_pass():
+    for case in cases.sam3(Runtime(size="small")):
+        inputs = case.inputs(2)
+        ours, stock = case.ours(*inputs), case.stock(*inputs)
+        assert stock.norm() > 0 and (ours - stock).norm() < 0.02 * stock.norm()
+
+
+def test_verify_passes_on_the_miniature():
+    assert [check.passed for check in verify.checks(Runtime(size="small"))] == [True] * 3
+
+
+def test_verify_fails_the_step_that_is_broken(monkeypatch, tmp_path):
+    (tmp_path / "sam3.pt").write_text("not a checkpoint")
+    (tmp_path / "tokenizer.json").write_text("{}")
+    assert [check.passed for check in verify.checks(Runtime(weights={"sam3": tmp_path}))] == [False]
+    decode = Network.decode
+    monkeypatch.setattr(Network, "decode", lambda self, seen, text: decode(self, seen, 0 * text))
+    assert [check.passed for check in verify.checks(Runtime(size="small"))] == [True, False, False]
