@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageFilter
 
 from cdfss.decoding import PathLike, opened, orientation, turned
 from cdfss.errors import BenchError
@@ -48,9 +48,7 @@ def parse_label(label: int | str) -> int:
     if text.isdecimal() and len(text) < 10:
         return int(text)
     try:
-        red, green, blue = ImageColor.getrgb(
-            f"rgb({text.strip('()[]')})" if text[-1:] != ")" and "," in text else text
-        )[:3]
+        red, green, blue = ImageColor.getrgb(f"rgb({text.strip('rgb()[] ')})" if "," in text else text)[:3]
     except ValueError:
         raise BenchError(f"{text!r} is not a label. Give a number, or a colour such as '#ff0000'.") from None
     return (COLOUR + (red << 16 | green << 8 | blue)) if red or green or blue else 0
@@ -92,18 +90,8 @@ def read_bright(path: PathLike) -> np.ndarray:
 
 def _decode(picture: Image.Image) -> LabelMap:
     lossy = picture.format in ("JPEG", "MPO", "WEBP")
-    if picture.mode == "P":
-        indices = np.asarray(picture)
-        table = np.zeros((256, 3), np.uint8)
-        entries = np.array(picture.getpalette() or [], np.uint8).reshape(-1, 3)
-        table[: len(entries)] = entries
-        used = _distinct(indices)
-        shown = np.asarray(picture.convert("RGBA")) if "transparency" in picture.info else None
-        blank = ~table[used].any(1) if shown is None else [not shown[indices == index][0, 3] for index in used[:16]]
-        ramp = len(used) > 16 and (table[used] == table[used, :1]).all()
-        # Editors order a palette as they please: indices are labels only where 0 is the background.
-        if not ramp and (not np.any(blank) or (used[0] == 0 and blank[0])):
-            return LabelMap(indices, dict(zip(used, _codes(table[used]).tolist(), strict=True)))
+    if picture.mode == "P" and (indexed := _indexed(picture)):
+        return indexed
     if picture.mode in ("1", "L") or picture.mode.startswith(("I", "F")):
         pixels = np.asarray(picture.convert("L") if picture.mode == "1" else picture)
     elif picture.has_transparency_data:
@@ -124,18 +112,34 @@ def _decode(picture: Image.Image) -> LabelMap:
     return LabelMap(pixels, soft=bool(level), lossy=lossy)
 
 
+def _indexed(picture: Image.Image) -> LabelMap | None:
+    """Editors order a palette as they please, so indices are labels only where 0 is the background."""
+    indices = np.asarray(picture)
+    entries = np.array(picture.getpalette() or [], np.uint8).reshape(-1, 3)
+    table = np.pad(entries, ((0, 256 - len(entries)), (0, 0)))
+    used = _distinct(indices)
+    if "transparency" in picture.info:
+        clear = np.asarray(picture.convert("RGBA"))[..., 3] == 0
+        by_colour = (clear & (indices != 0)).any() and not (indices[clear] == VOID).all()
+    else:
+        by_colour = table[0].any() and (not table[used].any(1).all() or np.isin(entries.sum(1), (0, 765)).all())
+    if by_colour or (len(used) > 16 and (table[used] == table[used, :1]).all()):  # or a ramp of greys
+        return None
+    return LabelMap(indices, dict(zip(used, _codes(table[used]).tolist(), strict=True)))
+
+
 def _without_alpha(pixels: np.ndarray) -> np.ndarray:
     """(H, W, 4) -> the colours that show, or (H, W) where the shape is in the alpha channel alone."""
     colours, alpha = pixels[..., :3], pixels[..., 3]
+    solid = colours[alpha == alpha.max()]
+    painted = _distinct(_codes(solid))
+    photograph = len(painted) > min(64, max(1, len(solid) // 2))
     if alpha.min() == alpha.max():
-        return colours if alpha.max() or (colours != colours[0, 0]).any() else alpha
+        return colours if alpha.max() or not (photograph or len(painted) == 1) else alpha
     visible = alpha > alpha.max() // 2
-    painted = _distinct(_codes(colours[alpha == alpha.max()]))
-    if painted == [0] or len(painted) > 64:  # black ink, or a photograph cut out
+    if painted == [0] or photograph:  # black ink, or a cut-out
         return visible.astype(np.uint8) * 255
-    if len(painted) == 1:
-        return visible[..., None] * colours[alpha == alpha.max()][0]
-    return colours * visible[..., None]
+    return visible[..., None] * (solid[0] if len(painted) == 1 else colours)
 
 
 def _colour_labels(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> LabelMap:
@@ -166,9 +170,16 @@ def _soft_level(grey: np.ndarray, lossy: bool) -> int:
     solid = np.bincount(corner[flat], minlength=len(values)) > counts / (8 if lossy else 3)
     level = int(values[np.argmax(counts * (values >= peak / 2))])
     between = (values > level / 4) & (values < level * 3 / 4)
-    if (solid & between & (counts > 16)).any() or counts[between].sum() > grey.size / 5:
+    error = counts @ np.minimum(values, abs(values - level)) / grey.size
+    if (solid & between & (counts > 16)).any() or error > level / 16:
         return 0
-    return level if lossy or solid.mean() <= 0.5 else 0
+    if lossy:
+        return level
+    if len(values) <= 16 and between.any():  # thin labels, such as cracks, are not solid either
+        beside = np.asarray(Image.fromarray(grey == level).convert("L").filter(ImageFilter.MaxFilter(3)))
+        if not solid[values == level].all() or (beside[between[ranks]] > 0).mean() < 0.8:
+            return 0
+    return level if solid.mean() <= 0.5 else 0
 
 
 def _codes(colours: np.ndarray) -> np.ndarray:

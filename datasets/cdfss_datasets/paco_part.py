@@ -29,7 +29,7 @@ class PacoPart(Parts):
     title = "PACO-Part"
     episodes = 2500
     looked_for = f"paco/{VAL}, and train2017 or val2017 (or those in coco)"
-    source = "https://cocodataset.org/#download (2017 train and val images), with the index that github.com/aim-uofa/Matcher links"
+    source = "https://cocodataset.org/#download (2017 train and val images) and the index linked by aim-uofa/Matcher"
     licence = "as COCO: each photograph keeps its Flickr licence"
     citation = """@inproceedings{ramanathan2023paco,
   title={{PACO}: Parts and Attributes of Common Objects},
@@ -123,11 +123,11 @@ class PacoPart(Parts):
             raise ValueError(f"image {picture} is listed for class {key}, and has no annotation of it")
         objects: Objects = []
         index, shape = (self._folder / VAL).relative_to(self.root).as_posix(), self._shape(image)
-        for whole, annotations in parts.items():
-            x, y, width, height = annotations[0]["obj_bbox"]
+        for whole, own in parts.items():
+            x, y, width, height = own[0]["obj_bbox"]
             box = (int(x), int(y), int(x + width), int(y + height))
             objects.append(sample := Sample(image, index, box, str(whole)))
-            regions = self._regions[str(key), sample] = [each["segmentation"] for each in annotations]
+            regions = self._regions[str(key), sample] = [each["segmentation"] for each in own]
             if not shows(regions, box, shape):
                 self.empty.add((str(key), sample))
         return objects

@@ -33,7 +33,7 @@ class Pascal5i(Folded):
     images = 1449
     pinned = ("25761ec1aa3a4969", "862e5aa59b897dfe", "c6994e9b741bb3f0", "5d52fba640025578")
     looked_for = "JPEGImages and SegmentationClassAug"
-    source = "http://host.robots.ox.ac.uk/pascal/VOC/voc2012 (trainval), with the masks that github.com/juhongm999/hsnet links"
+    source = "http://host.robots.ox.ac.uk/pascal/VOC/voc2012 (trainval) and the masks linked by juhongm999/hsnet"
     licence = "Flickr's terms of use for the photographs"
     citation = """@inproceedings{shaban2017oneshot,
   title={One-Shot Learning for Semantic Segmentation},

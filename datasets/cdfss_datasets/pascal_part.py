@@ -29,7 +29,7 @@ PHRASES = {"pottedplant": "potted plant", "tvmonitor": "tv monitor"}
 class PascalPart(Parts):
     title = "PASCAL-Part"
     looked_for = f"{INDEX}, in or beside VOC2010"
-    source = "http://host.robots.ox.ac.uk/pascal/VOC/voc2010 (trainval), with the annotations that github.com/aim-uofa/Matcher links"
+    source = "http://host.robots.ox.ac.uk/pascal/VOC/voc2010 (trainval) and the parts linked by aim-uofa/Matcher"
     licence = "Flickr's terms of use for the photographs"
     citation = """@inproceedings{chen2014detect,
   title={Detect What You Can: Detecting and Representing Objects using Holistic Models and Body Parts},

@@ -60,7 +60,7 @@ def _polygons(polygons: Iterable[Sequence[float]], shape: Shape | None) -> np.nd
     closed = [each[: len(each) // 2 * 2].tolist() for each in points if len(each) >= 6]
     if not closed:
         return np.zeros(shape, bool)
-    return coco.decode(coco.merge(coco.frPyObjects(closed, *shape))).view(bool)
+    return _runs(coco.merge(coco.frPyObjects(closed, *shape)))
 
 
 def _runs(encoded: dict[str, Any]) -> np.ndarray:

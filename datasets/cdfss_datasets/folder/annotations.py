@@ -67,7 +67,8 @@ class Annotations(Source):
                 samples[picture] = Sample(path, labels)
             elif ".." in parts or not parts[0] or parts[0].endswith(":"):
                 found.faults.append(
-                    f"{self._json.path} names the image {written!r}, which is outside {self.root}. Copy it into that folder."
+                    f"{self._json.path} names the image {written!r}, which is outside {self.root}. "
+                    "Copy it into that folder."
                 )
             else:
                 found.unpaired.append(written)

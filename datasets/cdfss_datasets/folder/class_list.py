@@ -62,7 +62,7 @@ def _counted(names: list[str], path: Path, present: Collection[int]) -> list[tup
         return list(enumerate(names))
     if len(names) > 1 and max(set(present) - {VOID}, default=0) == len(names) - 1:
         raise BenchError(
-            f"{path} has {len(names)} names, and the masks' values end at {len(names) - 1}, so {names[0]!r} may be 0 or 1. "
-            f"Put each value before its name: `1,{names[0]}`."
+            f"{path} has {len(names)} names, and the masks' values end at {len(names) - 1}, so {names[0]!r} "
+            f"may be 0 or 1. Put each value before its name: `1,{names[0]}`."
         )
     return list(enumerate(names, 1))

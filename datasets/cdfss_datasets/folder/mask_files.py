@@ -139,5 +139,6 @@ def _are_label_maps(files: Sequence[Held]) -> bool:
     """One class may be saved as 1 here, and as white or red there. Two small numbers, or two colours, are classes."""
     if any(len(_marked(each)) > 1 for each in files):
         return True
-    labels = {label for each in files if not each.soft for label in _marked(each)} - {255, 65535}
-    return max(sum(label < COLOUR for label in labels), sum(label >= COLOUR for label in labels)) > 1
+    labels = {label for each in files for label in _marked(each)} - {255, 65535}
+    # A tool saves all of its label maps in one way.
+    return len(labels) > 1 and len({label >= COLOUR for label in labels}) == 1 and not any(each.soft for each in files)

@@ -1,0 +1,94 @@
+"""`bench data list`, `check` and `prepare`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from cdfss.cli import options as o
+
+if TYPE_CHECKING:
+    from cdfss.inspection import DataCheck
+
+app = Typer(no_args_is_help=True, help="Where to get the data sets, and whether yours are sound.")
+Names = Annotated[
+    list[str] | None,
+    Argument(metavar="[NAME]...", help="Data sets, or folder:PATH.", show_default="all that are under --data"),
+]
+SHOWN = 20  # lines of a long list, without --all
+
+
+@app.command("list")
+def list_(data: o.Data = None) -> None:
+    """Show where to get each data set, under what terms, and whether it is here."""
+    from cdfss.cli.printing import print_entry
+    from cdfss.inspection import list_data
+
+    for each in list_data(data):
+        status = f"in {each.root}" if each.root else "named as folder:PATH" if each.name == "folder" else "not found"
+        lines = [f"From: {each.source}" if each.source else "", f"Terms: {each.licence}" if each.licence else ""]
+        print_entry(each.name, status, "green" if each.root else "yellow", lines)
+
+
+@app.command()
+def check(
+    names: Names = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the contact sheets go.")] = Path("results", "data"),
+    quick: Annotated[bool, Option("--quick", help="Decode only the samples on the sheet.")] = False,
+    everything: Annotated[bool, Option("--all", help=f"Show more than {SHOWN} lines of a list.")] = False,
+    datasets: o.Datasets = None,
+    data: o.Data = None,
+    protocol: o.Protocol = None,
+    overrides: o.Overrides = None,
+) -> None:
+    """Count each class, list unpaired, unreadable and empty files, and draw a contact sheet of overlays."""
+    from cdfss.inspection import check_data
+
+    named = o.joined([*(names or []), *(datasets or [])])
+    checks = check_data(named, data, protocol or "paper", overrides, out, quick)
+    for each in checks:
+        _print(each, None if everything else SHOWN)
+    if not all(each.ok for each in checks):
+        raise Exit(1)
+
+
+@app.command()
+def prepare(
+    names: Names = None,
+    datasets: o.Datasets = None,
+    data: o.Data = None,
+    protocol: o.Protocol = None,
+    overrides: o.Overrides = None,
+) -> None:
+    """Index and tile into the cache, ahead of a run. Safe to interrupt; your data is never written to."""
+    from cdfss.cli.printing import print_text
+    from cdfss.files import cache_folder
+    from cdfss.inspection import prepare_data
+
+    prepared = prepare_data(o.joined([*(names or []), *(datasets or [])]), data, protocol or "paper", overrides)
+    print_text(f"Ready: {', '.join(prepared)}. The cache is {cache_folder()}.")
+
+
+def _print(check: DataCheck, most: int | None) -> None:
+    from cdfss.cli.printing import print_table, print_text
+
+    print_text(f"{check.name}, in {check.root}", "bold")
+    rows = [
+        [name, f"{found:,}", f"{expected:,}" if expected else "-"] for name, (found, expected) in check.counts.items()
+    ]
+    if most and len(rows) > most:  # those that are there, and short, come first
+        rows.sort(key=lambda row: (row[1] == "0", row[2] in (row[1], "-")))
+        rows[most:] = [[f"and {len(rows) - most:,} more (--all)", "", ""]]
+    print_table("", ["Class", "Found", "Expected"], rows)
+    lists = {"Partial": check.partial, "Notes": check.notes, "Unpaired, and left out": check.unpaired}
+    for heading, lines in (lists | {"Empty": check.empty, "Unreadable or ambiguous": check.unreadable}).items():
+        if lines:
+            print_text(f"{heading}:", "yellow" if heading in lists else "red")
+            rest = [f"and {len(lines) - most:,} more (--all)"] if most and len(lines) > most else []
+            print_text("\n".join(f"  {line}" for line in lines[:most] + rest))
+    if check.sheet:
+        print_text(f"Contact sheet: {check.sheet}")
+    verdict = "Ready to run." if check.ok else "Not ready: mend or remove the files above, or add labelled images."
+    print_text(f"{verdict}\n ", "green" if check.ok else "red")

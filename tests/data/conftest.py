@@ -1,0 +1,38 @@
+import sys
+
+import pooch
+import pytest
+
+from cdfss.cli import main
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    """No list is at hand, and none can be fetched."""
+
+    def refuse(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr(pooch.core, "choose_downloader", lambda *_, **__: refuse)
+    monkeypatch.delenv("CDFSS_SPLITS", raising=False)
+    monkeypatch.setenv("COLUMNS", "250")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def lists(offline, splits, monkeypatch):
+    monkeypatch.setenv("CDFSS_SPLITS", str(splits))
+    return splits
+
+
+@pytest.fixture
+def bench(monkeypatch, capsys):
+    """The command line, in this process: its exit status and all that it printed."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, "".join(capsys.readouterr())
+
+    return call
