@@ -71,10 +71,12 @@ def _subjects(names: Any, asked: SpeedOptions, runtime: Runtime) -> list[Any]:
             raise unknown("method or backbone", name, backbones | methods)
     subjects: list[Any] = [name for name in names if name in backbones]
     contenders = make_contenders([Variant(method=name) for name in names if name not in backbones], asked.set, runtime)
-    used = {*subjects, *(weights.name for each in contenders for weights in each.method.weights())}
-    for name in runtime.weights.keys() - used:
-        raise unknown("weights name", name, used)
-    for weights in (weights for each in contenders for weights in each.method.weights()):
+    declared = [weights for each in contenders for weights in each.method.weights()]
+    used = {*subjects, *(weights.name for weights in declared)}
+    for name in runtime.weights:
+        if name not in used and name.partition("-")[0] not in subjects:  # a backbone's weights are named after it
+            raise unknown("weights name", name, used)
+    for weights in declared:
         runtime.path(weights)  # so that no download counts as loading
     return subjects + contenders
 

@@ -66,6 +66,11 @@ class Part:
             return work(*args, **kwargs)
 
 
+def emulating() -> bool:
+    """Whether the CPU stands in for a GPU, and so should take the GPU's path."""
+    return _EMULATING.get()
+
+
 def all_finite(result: Any) -> bool:
     """Of the tensors in a nest. Waits for the device once."""
     floats = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor) and leaf.is_floating_point()]

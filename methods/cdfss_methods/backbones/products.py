@@ -1,7 +1,7 @@
 """Matrix products by the faster library.
 
-On a CPU, torch gives fp32 products to MKL and convolutions to oneDNN. On AMD's AVX-512 processors oneDNN is over twice
-as fast, so there a product is written as a 1 x 1 convolution. That has gradients, and FLOP counters count it the same.
+On a CPU, torch gives fp32 products to MKL and convolutions to oneDNN. On AMD's AVX-512 processors oneDNN is much the
+faster, so there a product is written as a 1 x 1 convolution. That has gradients, and FLOP counters count it the same.
 """
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_WORK = 1 << 23  # multiply-adds; below this, setting a convolution up costs more than it saves
-_QUERIES = 512  # whose attention weights are held at once
+_LEAST_INPUT = 20480  # values; torch keeps smaller inputs from oneDNN, and its other kernel is slow
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -32,15 +32,8 @@ def linear_each(x: Tensor, weights: Tensor) -> Tensor:
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
-    """Unmasked attention over (B, heads, tokens, D). Values may be narrower than queries and keys."""
+    """Fused, unmasked attention over (B, heads, tokens, D). Values may be narrower than queries and keys."""
     scale = query.shape[-1] ** -0.5 if scale is None else scale
-    if _suits_onednn(query[0, 0], key.shape[2]) and not query.requires_grad:  # the fused kernel multiplies by MKL
-        mixed = value.new_empty(*query.shape[:-1], value.shape[-1])
-        for out, q, k, v in zip(*(x.flatten(0, 1) for x in (mixed, query, key, value)), strict=True):
-            k, v = k * scale, v.T.contiguous()
-            for rows, chunk in zip(out.split(_QUERIES), q.split(_QUERIES), strict=True):
-                rows.copy_(linear(linear(chunk, k).softmax(-1), v))
-        return mixed
     # The fused kernels want one width, in multiples of 8.
     width = -(-query.shape[-1] // 8) * 8
     padded = [x if x.shape[-1] == width else F.pad(x, (0, width - x.shape[-1])) for x in (query, key, value)]
@@ -61,4 +54,4 @@ def speed_up_linears(model: nn.Module) -> None:
 
 def _suits_onednn(x: Tensor, outputs: int) -> bool:
     plain = x.device.type == "cpu" and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return _ONEDNN and plain and x.numel() * outputs >= _LEAST_WORK
+    return _ONEDNN and plain and x.numel() > _LEAST_INPUT and x.numel() * outputs >= _LEAST_WORK

@@ -22,14 +22,19 @@ def project_image(decoder: Any, image: Tensor, positions: Tensor) -> list[Tensor
     """
     first, second = decoder.transformer.layers
     start = positions + image[0] if len(image) == 1 else positions
+
+    def keys(attn: Any, x: Tensor) -> Tensor:
+        # What all keys share cancels in the softmax. Left in, it makes logits too large for fp16 to tell apart.
+        return linear(x - x.mean(0), attn.k_proj.weight)
+
     sides = [
-        (first.cross_attn_token_to_image.k_proj, start),
-        (first.cross_attn_image_to_token.q_proj, start),
-        (second.cross_attn_token_to_image.k_proj, positions),
-        (second.cross_attn_image_to_token.q_proj, positions),
-        (decoder.transformer.final_attn_token_to_image.k_proj, positions),
+        keys(first.cross_attn_token_to_image, start),
+        first.cross_attn_image_to_token.q_proj(start),
+        keys(second.cross_attn_token_to_image, positions),
+        second.cross_attn_image_to_token.q_proj(positions),
+        keys(decoder.transformer.final_attn_token_to_image, positions),
     ]
-    return [project(x).T.unflatten(0, (first.self_attn.num_heads, -1)).contiguous() for project, x in sides]
+    return [side.T.contiguous().unflatten(0, (first.self_attn.num_heads, -1)) for side in sides]
 
 
 def decode(

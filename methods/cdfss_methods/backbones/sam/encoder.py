@@ -1,14 +1,19 @@
-"""SAM's image encoder, with its position bias folded into plain attention."""
+"""SAM's image encoder, on fused attention, with no whole matrix of attention weights."""
+
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from segment_anything.modeling.image_encoder import Block, window_partition, window_unpartition
 from torch import Tensor
 
+from cdfss_methods.backbones.precision import emulating
 from cdfss_methods.backbones.products import attention, linear
 
+_QUERIES = 1024
 
-class FoldedBlock(Block):
+
+class FusedBlock(Block):
     """The stock block's weights and result."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -25,25 +30,50 @@ class FoldedBlock(Block):
         if self.window_size:
             qkv, padded = window_partition(qkv, self.window_size)
         query, key, value = qkv.unflatten(-1, (3, attn.num_heads, -1)).permute(3, 0, 4, 1, 2, 5)
-        query, key = fold_positions(query, key, attn.rel_pos_h, attn.rel_pos_w, attn.scale)
-        mixed = attention(query, key, value.flatten(2, 3), scale=1.0)  # (B, heads, H * W, D)
+        attend = attend_folded if folds(x) else attend_in_slices
+        mixed = attend(attn, query, key.flatten(2, 3), value.flatten(2, 3))  # (B, heads, H * W, D)
         mixed = mixed.transpose(1, 2).reshape(*qkv.shape[:3], -1)
         if self.window_size:
             mixed = window_unpartition(mixed, self.window_size, padded, grid)
         return attn.proj(mixed + value_bias.to(mixed.dtype))
 
 
-def fold_positions(query: Tensor, key: Tensor, rows: Tensor, columns: Tensor, scale: float) -> tuple[Tensor, Tensor]:
-    """(B, heads, S, S, D) each -> (B, heads, S * S, D + 2 S) each, whose products are the biased logits.
+def folds(x: Tensor) -> bool:
+    """A GPU is short of bandwidth, and a CPU of arithmetic."""
+    return x.is_cuda or torch.compiler.is_compiling() or emulating()
 
-    The bias is a term for the key's row plus one for its column. Queries carry every such term, and keys one-hot codes
-    that pick theirs out, so no (S * S, S * S) bias is ever built.
-    """
+
+def position_biases(attn: Any, query: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, heads, S, S, D) -> two of (B, heads, S * S, S): a logit's bias for the key's row, and for its column."""
     side = query.shape[2]
     steps = torch.arange(side, device=query.device)
     offsets = steps[:, None] - steps + side - 1
-    by_row = torch.einsum("bnhwc,hkc->bnhwk", query, rows[offsets])
-    by_column = torch.einsum("bnhwc,wkc->bnhwk", query, columns[offsets])
+    by_row = torch.einsum("bnhwc,hkc->bnhwk", query, attn.rel_pos_h[offsets])
+    by_column = torch.einsum("bnhwc,wkc->bnhwk", query, attn.rel_pos_w[offsets])
+    return by_row.flatten(2, 3), by_column.flatten(2, 3)
+
+
+def attend_folded(attn: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Queries carry all their biases, and keys one-hot codes that pick theirs out, so plain attention will do."""
+    side = query.shape[2]
     eye = torch.eye(side, device=key.device, dtype=key.dtype)
-    codes = [code.expand(*key.shape[:-1], side) for code in (eye[:, None], eye[None])]
-    return torch.cat([query * scale, by_row, by_column], -1).flatten(2, 3), torch.cat([key, *codes], -1).flatten(2, 3)
+    codes = torch.cat([eye.repeat_interleave(side, 0), eye.repeat(side, 1)], 1).expand(*key.shape[:-1], -1)
+    query = torch.cat([query.flatten(2, 3) * attn.scale, *position_biases(attn, query)], -1)
+    return attention(query, torch.cat([key, codes], -1), value, scale=1.0)
+
+
+@torch.autocast("cpu", enabled=False)  # bf16 is no faster here, and is too coarse for logits
+def attend_in_slices(attn: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """The bias is built for a few queries of one head at a time, so that it stays in the cache."""
+    heads = []
+    for head in zip(query.split(1, 1), key.split(1, 1), value.split(1, 1), strict=True):
+        q, k, v = (x.to(torch.float32, memory_format=torch.contiguous_format, copy=True) for x in head)
+        slices = zip(
+            *(x.contiguous().split(_QUERIES, 2) for x in (q.flatten(2, 3), *position_biases(attn, q))), strict=True
+        )
+        mixed = [
+            F.scaled_dot_product_attention(some, k, v, (by_row[..., None] + by_column[..., None, :]).flatten(-2))
+            for some, by_row, by_column in slices
+        ]
+        heads.append(torch.cat(mixed, 2)[:, 0])
+    return torch.stack(heads, 2).transpose(1, 2)

@@ -15,7 +15,7 @@ from cdfss_methods.backbones.pixels import in_batches, in_threads, normalise, re
 from cdfss_methods.backbones.precision import Part
 from cdfss_methods.backbones.sam import decoder
 from cdfss_methods.backbones.sam.checkpoint import stock_sam
-from cdfss_methods.backbones.sam.encoder import FoldedBlock
+from cdfss_methods.backbones.sam.encoder import FusedBlock
 
 SIDE = 1024  # of the frame that images are put in, and that prompts refer to
 CPU_PROMPTS, GPU_PROMPTS = 4, 128  # decoded at once; each has 4 MB temporaries, which a CPU should keep in its cache
@@ -39,10 +39,10 @@ class Sam(nn.Module):
         super().__init__()
         self.runtime = runtime
         self.model = frozen(stock_sam(runtime), runtime)
-        # Neither part keeps its masks in bf16, so both stay in fp32 on a CPU.
-        self.encoder_part, self.decoder_part = Part(runtime), Part(runtime)
+        # The decoder's attention is so sharp that bf16 changes its masks.
+        self.encoder_part, self.decoder_part = Part(runtime, cpu=torch.bfloat16), Part(runtime)
         for block in self.model.image_encoder.blocks:
-            block.__class__ = FoldedBlock
+            block.__class__ = FusedBlock
         compile_blocks(self.model.image_encoder.blocks, runtime)
         self._decode = compiled(decoder.decode, runtime)
         self.positions: Tensor
@@ -73,7 +73,11 @@ class Sam(nn.Module):
     @torch.no_grad()
     def features(self, pixels: Tensor) -> Tensor:
         """Normalised (B, 3, 1024, 1024) -> (B, 256, 64, 64). Keeps nothing."""
-        return self.encoder_part.run(self.model.image_encoder, pixels.contiguous(memory_format=torch.channels_last))
+        encoder = self.model.image_encoder
+        with self.encoder_part.computing(torch.float32):  # the two ends cost little, and their errors count in full
+            tokens = encoder.patch_embed(pixels.contiguous(memory_format=torch.channels_last)) + encoder.pos_embed
+            tokens = self.encoder_part.run(nn.Sequential(*encoder.blocks), tokens)
+            return encoder.neck(tokens.permute(0, 3, 1, 2)).contiguous()
 
     @torch.no_grad()
     def decode(
