@@ -118,7 +118,7 @@ def test_a_poor_fit_is_flagged_with_its_class_and_seed(tmp_path):
     RunFolder(tmp_path).add_preparation(entry, 1, {"fit": 0.3, "warning": "Fits poorly."})
     made = tables_of(tmp_path)
     assert texts(made, "Table 1.") == {"a": ["50.0!"]}
-    assert table(made, "Warnings").items == ["a on ISIC, 1-shot, 1 of 10 tasks (dog, seed 4): Fits poorly."]
+    assert table(made, "Warnings").items == ["a on ISIC, 1-shot, 1 of 10 tasks (dog, seed 4). Fits poorly."]
     assert texts(made, "Fit to") == {"a": ["2", "60.0", "30.0", "1", "12,294"]}
 
 

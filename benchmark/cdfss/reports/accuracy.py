@@ -11,6 +11,7 @@ from cdfss.reports.results import Column, Result, Results, Row
 from cdfss.reports.standings import Standings, comparable
 
 ALL_PAIRS_UP_TO = 6  # methods; past that, each is set against the leader and the one just ahead
+FEW_REFERENCE_SETS = 5
 MINIATURE = "Miniature model, ranked apart"
 SIGNS = {
     "=": "within noise: the 95% interval of the paired difference includes 0.",
@@ -154,6 +155,11 @@ class AccuracyTables:
         ranked = [column for column in columns if any(self.standings.rank(each)[0] for each in self.results.of(column))]
         if ranked:
             table.notes.insert(0, "The best is in bold and the second best underlined.")
+        tied = {each.column for column in ranked for each in self.results.of(column) if self.standings.rank(each)[1]}
+        if any(sum(info.tasks for info in column.lists) < FEW_REFERENCE_SETS for column in tied):
+            table.notes.append(
+                "With so few reference sets, even a large lead can be noise. Add --seeds to settle ties."
+            )
         if untested := [column for column in ranked if not self.standings.tested(column)]:
             where = "" if untested == ranked else f" on {some([column.name for column in untested], between='; ')}"
             table.notes.append(

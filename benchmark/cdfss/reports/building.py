@@ -41,28 +41,25 @@ def build(
     standings = Standings(results)
     rows = summary_rows(results, standings)
     home = RunFolder(out or (folders[0].file("merged") if folders[1:] else folders[0].path))
+    _claim(home)
+    write_whole(home.file("summary.csv"), as_csv(rows))
+    drawn = []
     try:
-        _claim(home)
-        write_whole(home.file("summary.csv"), as_csv(rows))
-        drawn = []
-        try:
-            if figures:
-                from cdfss.reports.figures import draw_figures  # matplotlib takes half a second to import
+        if figures:
+            from cdfss.reports.figures import draw_figures  # matplotlib takes half a second to import
 
-                drawn = draw_figures(results, home, Thumbnails(home, folders, datasets, data))
-        finally:  # a picture that cannot be read must not cost the tables
-            document = _document(results, standings, drawn)
-            for name, render in FORMATS.items():
-                write_whole(home.file(name), render(document))
-    except OSError as error:
-        raise BenchError(
-            f"Cannot write the report into {home.path}: {error.strerror}. Choose another --out."
-        ) from error
+            drawn = draw_figures(results, home, Thumbnails(home, folders, datasets, data))
+    finally:  # a picture that cannot be read must not cost the tables
+        document = _document(results, standings, drawn)
+        for name, render in FORMATS.items():
+            write_whole(home.file(name), render(document))
     return Report(rows, home.path, sum(row["failed"] for row in rows), sum(row["missing"] for row in rows), document)
 
 
 def _claim(home: RunFolder) -> None:
     """Outside a run folder, only an earlier report is overwritten. The signature in report.md tells one."""
+    if home.path.is_file():
+        raise BenchError(f"{home.path} is a file. Name a folder with --out.")
     signed = home.file("report.md")
     if home.exists() or (signed.is_file() and signed.read_bytes().startswith(SIGNATURE.encode())):
         return

@@ -12,7 +12,7 @@ from cdfss.reports.results import Column, Result, Results, Trial
 
 TAGS = {
     "miniature": "a small model that knows only generated scenes. Its figures say nothing of the real one.",
-    "uses the name": "the method was told the class name, which other methods were not.",
+    "uses the name": "the method was told the class name.",
     "imported": "the masks were made elsewhere, and only scored here.",
     "random weights": "run for its timings only.",
 }
@@ -62,7 +62,8 @@ def _warned(result: Result) -> str:
         where += [f"{trial.category(task)}, seed {trial.info.seed}" for task in list(warned)[:4]]
         texts += warned.values()
     share = f"{result.warnings:,} of {count(sum(info.tasks for info in result.column.lists), 'task')}"
-    return f"{_named(result)}, {share} ({'; '.join(where[:4])}{'; …' * (len(texts) > 4)}): {str(texts[0])[:300]}"
+    tasks, first = "; ".join(where[:4] + ["…"] * (len(texts) > 4)), "The first: " * (len(texts) > 1)
+    return f"{_named(result)}, {share} ({tasks}). {first}{str(texts[0])[:300]}"
 
 
 def _partial(columns: list[Column]) -> Iterator[str]:

@@ -49,7 +49,7 @@ def false_alarm_tables(results: Results) -> list[Table]:
     heads = ["Targets", "With a mask (%)", "Unforced (%)", "Mean area (%)"]
     note = (
         "None of this is in mIoU. Unforced leaves out masks that a method forced after finding nothing, "
-        "which `bench segment` would answer as absent."
+        "where labelling with it would answer “absent”."
     )
     return _by_column(results, "False alarms on targets that lack the class", heads, cells, note)
 

@@ -112,7 +112,7 @@ def _table(table: Table, title: str, body: list[str]) -> Iterator[str]:
     yield r"\bottomrule"
     yield r"\end{tabular}}"
     if table.notes:
-        yield rf"\par\smallskip{{\footnotesize {' '.join(map(latex_text, table.notes))}\par}}"
+        yield from (r"\par\smallskip{\footnotesize", *(rf"{latex_text(note)}\par" for note in table.notes), "}")
     yield r"\end{table}"
 
 

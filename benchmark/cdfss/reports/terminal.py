@@ -20,12 +20,14 @@ STYLES = ["", "bold", "underline"]
 
 def show(document: Document, folder: Path, console: Console | None = None) -> None:
     console = console or Console()
+    said: set[str] = set()
     for block in (block for section in document.sections if section.main for block in section.blocks):
         lines = [Text(), Text(one_line(block.title), "bold")]
         if isinstance(block, Table):
             # A pipe or a log file takes a table of any width.
             lines += _table(block, console.width if console.is_terminal else 10_000)
-            lines += [Text(one_line(note), "dim") for note in block.notes]
+            lines += [Text(one_line(note), "dim") for note in block.notes if note not in said]
+            said.update(block.notes)
         elif isinstance(block, Notes):
             lines += [Text(f"- {one_line(item)}") for item in block.items]
         console.print(*lines, sep="\n", soft_wrap=True)

@@ -78,9 +78,11 @@ def _mosaic(column: Column, shown: list[Result], chosen: dict[int, tuple[str, Ca
 
 
 def _overlay(image: np.ndarray, mask: np.ndarray, colour: tuple[int, int, int]) -> np.ndarray:
-    """Tinted and outlined, on a dimmed rest, so that it shows on an image of any colour."""
+    """Tinted and outlined, on a dim and faded rest, so that it shows on an image of any colour."""
     padded = np.pad(mask, 2)
     inner = padded[4:, 2:-2] & padded[:-4, 2:-2] & padded[2:-2, 4:] & padded[2:-2, :-4]
-    shown = np.where(mask[..., None], 0.7 * image + 0.3 * np.array(colour), 0.6 * image)
+    shown = np.where(
+        mask[..., None], 0.7 * image + 0.3 * np.array(colour), 0.3 * image + 0.25 * image.mean(2, keepdims=True)
+    )
     shown[mask & ~inner] = colour
     return shown.astype(np.uint8)
