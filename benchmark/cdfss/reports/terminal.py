@@ -77,7 +77,7 @@ def _part(table: Table, widths: list[int], units: list[tuple[str, list[int]]]) -
 
     yield rule
     if any(shared for shared, _ in units):
-        yield _joined([(Text(one_line(shared)), _width(widths, columns), False) for shared, columns in units])
+        yield _joined([_spanning(shared, _width(widths, columns), len(columns)) for shared, columns in units])
     yield line([Cell(own) for _, own in table.heads])
     for heading, rows in table.groups.items():
         yield rule
@@ -85,6 +85,14 @@ def _part(table: Table, widths: list[int], units: list[tuple[str, list[int]]]) -
             yield Text(one_line(heading), "italic")
         yield from map(line, rows)
     yield rule
+
+
+def _spanning(shared: str, width: int, span: int) -> tuple[Text, int, bool]:
+    text = Text(one_line(shared))
+    if span > 1 and text.cell_len + 4 <= width:
+        text.pad(1)
+        text.align("center", width, "─")
+    return text, width, False
 
 
 def _joined(pieces: list[tuple[Text, int, bool]]) -> Text:
