@@ -49,6 +49,7 @@ class Dataset(ABC):
     citation: ClassVar[str] = ""  # BibTeX
     episodes: ClassVar[int | None] = None  # the field's count for each fold; None is one for each sample
     exhaustive: ClassVar[bool] = False  # every class is marked in every image, so other classes' images can lack one
+    anonymous: ClassVar[bool] = False  # no draw depends on a class's or a file's name, so renaming changes no score
 
     def __init__(
         self, data: Path, settings: BaseSettings | None = None, protocol: str = "paper", argument: str = ""
@@ -130,10 +131,12 @@ class Dataset(ABC):
         """Samples that may not show the class. Those whose `label` is empty can count false alarms."""
         if not self.exhaustive:
             return []
-        pictures = {(sample.image, sample.crop): sample for other in self.index for sample in other.samples}
-        for sample in category.samples:
-            pictures.pop((sample.image, sample.crop), None)
-        return list(pictures.values())
+        own = {(sample.image, sample.crop) for sample in category.samples}
+        return [sample for picture, sample in self._pictures.items() if picture not in own]
+
+    @cached_property
+    def _pictures(self) -> dict[object, Sample]:
+        return {(sample.image, sample.crop): sample for category in self.index for sample in category.samples}
 
     def episode_count(self, fold: Sequence[Category]) -> int:
         return self.episodes or sum(len(category.samples) for category in fold)

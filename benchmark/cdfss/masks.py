@@ -9,7 +9,7 @@ from PIL import Image, ImageColor, ImageFilter
 from cdfss.decoding import PathLike, opened, orientation, turned
 from cdfss.errors import BenchError
 
-COLOUR = 1 << 32  # a label at or above this is COLOUR + 0xRRGGBB; one below is a grey level or a palette index
+COLOUR = 1 << 24  # a label at or above this is COLOUR + 0xRRGGBB; one below is a grey level or a palette index
 VOID = 255  # beside small indices, this marks unlabelled borders, as in PASCAL VOC
 
 
@@ -45,7 +45,7 @@ def label_text(label: int) -> str:
 def parse_label(label: int | str) -> int:
     """A number, or a colour such as `#ff0000`, `255,0,0` or `red`."""
     text = str(label).strip()
-    if text.isdecimal() and len(text) < 10:
+    if text.isdecimal() and len(text) < 8:
         return int(text)
     try:
         red, green, blue = ImageColor.getrgb(f"rgb({text.strip('rgb()[] ')})" if "," in text else text)[:3]
@@ -170,23 +170,26 @@ def _soft_level(grey: np.ndarray, lossy: bool) -> int:
     solid = np.bincount(corner[flat], minlength=len(values)) > counts / (8 if lossy else 3)
     level = int(values[np.argmax(counts * (values >= peak / 2))])
     between = (values > level / 4) & (values < level * 3 / 4)
-    error = counts @ np.minimum(values, abs(values - level)) / grey.size
-    if (solid & between & (counts > 16)).any() or error > level / 16:
+    error = np.minimum(values, abs(values - level))
+    photograph = counts @ error > grey.size * level / 16 or counts[values <= level / 8].sum() <= counts[between].sum()
+    if photograph or (solid & between & (counts > 16)).any():
         return 0
     if lossy:
         return level
-    if len(values) <= 16 and between.any():  # thin labels, such as cracks, are not solid either
+    if len(values) <= 16 and (far := error > level / 8).any():  # thin labels, such as cracks, are not solid either
         beside = np.asarray(Image.fromarray(grey == level).convert("L").filter(ImageFilter.MaxFilter(3)))
-        if not solid[values == level].all() or (beside[between[ranks]] > 0).mean() < 0.8:
+        if not solid[values == level].all() or (beside[far[ranks]] > 0).mean() < 0.8:
             return 0
     return level if solid.mean() <= 0.5 else 0
 
 
 def _codes(colours: np.ndarray) -> np.ndarray:
     """(..., 3) -> (...): black is 0, and any other colour its label."""
-    red, green, blue = (colours[..., channel].astype(np.int64) for channel in range(3))
-    packed = red << 16 | green << 8 | blue
-    return packed + COLOUR * (packed > 0)
+    packed = colours[..., 0].astype(np.int32)
+    for channel in (1, 2):
+        packed <<= 8
+        packed |= colours[..., channel]
+    return np.bitwise_or(packed, COLOUR, out=packed, where=packed > 0)
 
 
 def _distinct(values: np.ndarray) -> list[int]:

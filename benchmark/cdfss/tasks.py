@@ -14,7 +14,7 @@ class Task:
     category: str
     phrase: str
     fold: str
-    seed: int  # for the method; follows from the list's seed, the class and the references, never from `limit`
+    seed: int  # for the method; follows from the list's seed, the class and the references alone
     references: tuple[Sample, ...]
     targets: tuple[Sample, ...]
     absent: tuple[Sample, ...] = ()  # further targets that lack the class, scored for false alarms only

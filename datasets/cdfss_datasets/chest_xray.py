@@ -13,6 +13,7 @@ SHENZHEN, MONTGOMERY = 566, 138
 class ChestXray(Published):
     title = "Chest X-ray"
     cross_domain = True
+    from_cameras = False
     episodes = 600
     looked_for = "CXR_png and masks"
     source = "https://www.kaggle.com/datasets/nikhilpandey360/chest-xray-masks-and-labels"

@@ -65,11 +65,11 @@ class Coco20i(Folded):
     def fold_of(self, index: int) -> int:
         return index % 4
 
-    def read_list(self, fold: int, beside: bool = True) -> list[Line]:
+    def read_list(self, fold: int) -> list[Line]:
         from cdfss_datasets.common.pickles import read_pickle
         from cdfss_datasets.common.regions import expecting
 
-        own = [self.root / "splits" / "val" / f"fold{fold}.pkl"] if beside else []
+        own = self.near(f"splits/val/fold{fold}.pkl")
         path = split_list(f"coco20i/fold{fold}.pkl", self.settings, self.data, *own)
         with expecting("a COCO-20i split list", path):
             pools = read_pickle(path) if path.suffix == ".pkl" else _read_gzipped(path)

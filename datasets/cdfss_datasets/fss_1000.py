@@ -39,7 +39,7 @@ class Fss1000(Published):
         return find_folder(self.data, classes)
 
     def download(self) -> None:
-        split_list("fss1000/test.txt", self.settings, self.data)
+        self._class_list()
 
     def scan(self, found: Scan) -> None:
         on_disk = [folder.name for folder in subfolders(self.root)]
@@ -73,10 +73,13 @@ class Fss1000(Published):
     def stretches_masks(self) -> bool:
         return True  # a few images were never shrunk to their masks' 224 pixels
 
+    def _class_list(self) -> Path:
+        beside = self.near("splits/test.txt", "../splits/test.txt")
+        return split_list("fss1000/test.txt", self.settings, self.data, *beside)
+
     def _test_classes(self, on_disk: int) -> list[str]:
-        beside = [folder / "splits" / "test.txt" for folder in (self.root, self.root.parent)]
         try:
-            path = split_list("fss1000/test.txt", self.settings, self.data, *beside)
+            path = self._class_list()
         except Unreachable:
             if on_disk >= CLASSES:
                 raise

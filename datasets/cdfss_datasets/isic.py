@@ -54,7 +54,7 @@ class Isic(Published):
         return find_folder(self.data, lambda _, names: {IMAGES, MASKS} <= names)
 
     def download(self) -> None:
-        split_list("isic/class_id.csv", self.settings, self.data)
+        self._class_list()
 
     def scan(self, found: Scan) -> None:
         folders = [files_in(self.root, folder) for folder in self._class_folders]
@@ -95,10 +95,12 @@ class Isic(Published):
     def _class_folders(self) -> list[Path]:
         return [folder for folder in subfolders(innermost(self.root / IMAGES)) if folder.name in ("1", "2", "3")]
 
+    def _class_list(self) -> Path:
+        return split_list("isic/class_id.csv", self.settings, self.data, *self.near("class_id.csv"))
+
     def _diagnoses(self) -> dict[str, str]:
-        beside = [self.root / "class_id.csv", self.root / "isic" / "class_id.csv"]
-        path = split_list("isic/class_id.csv", self.settings, self.data, *beside)
-        classes = {}
+        path = self._class_list()
+        classes: dict[str, str] = {}
         for row in read_rows(path):
             if images := [cell.upper() for cell in row if cell.upper().startswith("ISIC_") and cell[5:].isdecimal()]:
                 names = [name for cell in row if (name := "_".join(cell.lower().split())) in POOLS]

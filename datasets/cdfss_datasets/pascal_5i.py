@@ -55,8 +55,8 @@ class Pascal5i(Folded):
     def fold_of(self, index: int) -> int:
         return index // 5
 
-    def read_list(self, fold: int, beside: bool = True) -> list[Line]:
-        own = [self.root / "splits" / "val" / f"fold{fold}.txt"] if beside else []
+    def read_list(self, fold: int) -> list[Line]:
+        own = self.near(f"splits/val/fold{fold}.txt")
         path = split_list(f"pascal5i/fold{fold}.txt", self.settings, self.data, *own)
         lines = []
         for row in read_rows(path):

@@ -79,7 +79,7 @@ class Suim(Published):
         image, mask = self.root / sample.image, self.root / sample.mask
         if self._parts:
             return (self._colours(image, mask) == CLASSES[category][1]).view("uint8")
-        shown = self._fitted(read_bright(mask), image, mask)
+        shown = self.fitted(read_bright(mask), image, mask)
         return (shown & (mask.parent.name == category)).view("uint8")
 
     @cached_property
@@ -113,7 +113,7 @@ class Suim(Published):
         from cdfss.masks import read_bright
 
         def filled(mask: Path, image: Path) -> bool:
-            return bool(self._fitted(read_bright(mask), image, mask).any())
+            return bool(self.fitted(read_bright(mask), image, mask).any())
 
         images = files_in(self.root, self.root / "images")
         pools: dict[str, list[Sample]] = {code: [] for code in codes}
@@ -133,14 +133,11 @@ class Suim(Published):
     def _colours(self, image: Path, mask: Path) -> np.ndarray:
         from cdfss_datasets.common.colours import colour_bits
 
-        return self._fitted(colour_bits(mask), image, mask)
+        return self.fitted(colour_bits(mask), image, mask)
 
-    def _fitted(self, label: np.ndarray, image: Path, mask: Path) -> np.ndarray:
+    def fitted(self, label: np.ndarray, image: Path, mask: Path) -> np.ndarray:
         """Some masks have extra rows at the bottom. The repositories stretch those, which shifts the label."""
         from cdfss.decoding import header
-        from cdfss.images import aligned
 
-        if self.as_repository:
-            return label
         (height, width), _ = header(image)
-        return aligned(label[:height] if label.shape[1] == width else label, image, mask)
+        return super().fitted(label if self.as_repository or label.shape[1] != width else label[:height], image, mask)

@@ -122,6 +122,34 @@ def test_label_maps_with_one_class_each_stay_apart():
     assert tasks_of("folder:mine", "data")[1].info.folds == {"": ["1", "2"]}
 
 
+def test_a_label_map_among_plain_masks_is_named():
+    save(own_folder(Path("mine")) / "masks/shot 1.png", label_map(0) * 100)
+    with pytest.raises(BenchError, match=r"shot 1\.png has several labels \(100, 200\)"):
+        seen()
+
+
+@pytest.mark.parametrize("optimised", [False, True])
+def test_colours_are_one_class_in_every_file(optimised):
+    colours = np.array([[0, 0, 0], [255, 255, 255], [255, 0, 0]], np.uint8)
+    label_maps(Path("mine"), lambda values: colours[values])
+    save(Path("mine/masks/0.png"), colours[label_map(0) % 2])  # white alone
+    for number in range(4 * optimised):
+        order = np.array([0, 2, 1] if number % 2 else [0, 1, 2], np.uint8)
+        picture = Image.fromarray(order[label_map(number) % (3 if number else 2)])
+        picture.putpalette(colours[order].ravel())
+        save(Path(f"mine/masks/{number}.png"), picture)
+    dataset = cdfss.open_dataset("folder:mine", "data")
+    assert {each.name: len(each.samples) for each in dataset.index} == {"#ff0000": 3, "#ffffff": 4}
+    for number, sample in enumerate(dataset.index[1].samples):
+        assert np.array_equal(dataset.label(sample, "#ffffff"), label_map(number) == 1)
+
+
+def test_renaming_a_class_or_its_files_changes_no_draw():
+    for path in list(own_folder(Path("mine/lésion")).glob("*/*")):
+        path.rename(path.with_stem(f"ma {path.stem}"))
+    assert [each[1:] for each in seen()] == [each[1:] for each in seen(own_folder(Path("flat")))]
+
+
 def test_an_empty_mask_is_an_absent_target_and_never_a_reference():
     save(own_folder(Path("mine"), 3) / "masks/shot 0.png", np.zeros((H, W), bool))
     drawn = tasks_of("folder:mine", "data", "leave-one-out", absent=1)[1]

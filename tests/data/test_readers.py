@@ -18,13 +18,15 @@ seeded = settings(derandomize=True, database=None, deadline=None, suppress_healt
 
 
 @st.composite
-def boxes(draw, values=st.just(1), most=4):
+def boxes(draw, top_value=1, most=4):
     """A label map of a few rectangles, from two pixels a side up, with some background left."""
     height, width = draw(st.integers(12, 70)), draw(st.integers(12, 70))
     labels = np.zeros((height, width), np.uint8)
     for _ in range(draw(st.integers(1, most))):
         top, left = draw(st.integers(1, height - 2)), draw(st.integers(0, width - 2))
-        labels[top : top + draw(st.integers(2, 40)), left : left + draw(st.integers(2, 40))] = draw(values)
+        labels[top : top + draw(st.integers(2, 40)), left : left + draw(st.integers(2, 40))] = draw(
+            st.integers(1, top_value)
+        )
     return labels
 
 
@@ -49,7 +51,7 @@ def test_empty_and_full_masks_stay_so(form, value):
 
 
 @settings(seeded, max_examples=60)
-@given(labels=boxes(st.integers(1, 254), 8), palette=st.booleans())
+@given(labels=boxes(254, 8), palette=st.booleans())
 def test_a_label_map_is_never_taken_for_one_mask(labels, palette):
     picture = Image.fromarray(labels)
     if palette:

@@ -36,7 +36,7 @@ def make_task_list(
         partial.append(f"{limit:,} of {drawn:,} targets")
     if protocol.settings.episodes:
         notes.append(f"up to {protocol.settings.episodes:,} targets a fold, in place of the field's count")
-    tasks = [_task(episode, seed) for episode in episodes]
+    tasks = [_task(episode, seed, dataset.anonymous) for episode in episodes]
     if not tasks:
         raise BenchError(f"No task could be drawn from {name}. `bench data check {name}` shows what it holds.")
     if absent:
@@ -114,11 +114,11 @@ def _limited(episodes: Sequence[Episode], folds: dict[str, list[Category]], limi
     return kept
 
 
-def _task(episode: Episode, seed: int) -> Task:
+def _task(episode: Episode, seed: int, anonymous: bool) -> Task:
     category = episode.category
     # By stem, so that a file saved in another format or folder gives the method the same seed.
     references = [(composed(PurePosixPath(each.image).stem), each.crop) for each in episode.references]
-    own_seed = seed_for(seed, category.name, references)
+    own_seed = seed_for(seed) if anonymous else seed_for(seed, category.name, references)
     return Task(category.name, category.phrase, category.fold, own_seed, episode.references, episode.targets)
 
 
@@ -141,7 +141,9 @@ def _add_absent(tasks: list[Task], dataset: Dataset, count: int) -> list[str]:
 
 def _lacking(dataset: Dataset, category: Category, count: int) -> list[Sample]:
     own = set(map(picture, category.samples))
-    candidates = Stream(seed_for("absent", category.name)).shuffled(dataset.lacking(category))
+    candidates = Stream(seed_for("absent", "" if dataset.anonymous else category.name)).shuffled(
+        dataset.lacking(category)
+    )
     # The label has the last word: published pools leave out some images that do show the class.
     empty = (
         each for each in candidates if picture(each) not in own and not (dataset.label(each, category.name) == 1).any()

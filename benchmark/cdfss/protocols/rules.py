@@ -22,17 +22,17 @@ class Paper(Protocol):
         return shots + 1
 
     def draw(self, dataset: Dataset, fold: Sequence[Category], shots: int, seed: int) -> list[Episode]:
-        whole = [self._episode(category, shots, seed) for category in fold]
+        whole = [self._episode(category, "" if dataset.anonymous else category.name, shots, seed) for category in fold]
         counts = shares([len(episode.targets) for episode in whole], self.count(dataset, fold))
         return [each._replace(targets=each.targets[:count]) for each, count in zip(whole, counts, strict=True) if count]
 
-    def _episode(self, category: Category, shots: int, seed: int) -> Episode:
-        order = Stream(seed_for("references", category.name, seed)).shuffled(category.samples)
+    def _episode(self, category: Category, key: str, shots: int, seed: int) -> Episode:
+        order = Stream(seed_for("references", key, seed)).shuffled(category.samples)
         reserved = distinct(order, max(shots, RESERVED) + 1)
         reserved = reserved[:-1] if len(reserved) > max(shots, RESERVED) else reserved[:shots]
         taken = set(map(picture, reserved))
         # The targets' order ignores the seed, so the spread over seeds is that of the references.
-        targets = Stream(seed_for("targets", category.name)).shuffled(category.samples)
+        targets = Stream(seed_for("targets", key)).shuffled(category.samples)
         return Episode(category, tuple(reserved[:shots]), tuple(each for each in targets if picture(each) not in taken))
 
 

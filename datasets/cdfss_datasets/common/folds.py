@@ -39,8 +39,8 @@ class Folded(Published):
     def fold_of(self, index: int) -> int: ...
 
     @abstractmethod
-    def read_list(self, fold: int, beside: bool = True) -> list[Line]:
-        """A fold's published list, in its order. `beside` also looks in the data set's own folder."""
+    def read_list(self, fold: int) -> list[Line]:
+        """A fold's published list, in its order."""
 
     @abstractmethod
     def on_disk(self, found: Scan) -> dict[str, Sample]:
@@ -59,7 +59,7 @@ class Folded(Published):
 
     def download(self) -> None:
         for fold in self.settings.folds:
-            self.read_list(fold, beside=False)
+            self.read_list(fold)
 
     @cached_property
     def queries(self) -> dict[str, list[tuple[str, Sample]]]:
@@ -92,14 +92,8 @@ class Folded(Published):
         return read_image(self.root / sample.image, upright=False)  # labelled on the stored pixels
 
     def indices(self, sample: Sample) -> np.ndarray:
-        from cdfss.decoding import header
-        from cdfss.images import aligned
-
-        image, mask = self.root / sample.image, self.root / sample.mask
-        indices, (shape, code) = class_indices(mask), header(image)
-        if not self.as_repository and indices.shape != (shape[::-1] if code > 4 else shape):
-            aligned(indices, image, mask)
-        return indices
+        mask = self.root / sample.mask
+        return self.fitted(class_indices(mask), self.root / sample.image, mask)
 
     def _published(self, folds: list[int], on_disk: int, found: Scan) -> list[Line]:
         try:

@@ -19,10 +19,10 @@ def find_folder(data: Path, *tests: Test) -> Path | None:
     """The shallowest folder that passes the first test, or else the second, and so on."""
     seen = []
     for folder, names in _walk(data):
-        if tests[0](folder, names):
+        if _passes(tests[0], folder, names):
             return folder
         seen.append((folder, names))
-    return next((folder for test in tests[1:] for folder, names in seen if test(folder, names)), None)
+    return next((folder for test in tests[1:] for folder, names in seen if _passes(test, folder, names)), None)
 
 
 def innermost(folder: Path) -> Path:
@@ -30,6 +30,13 @@ def innermost(folder: Path) -> Path:
     while folder.name and (folder / folder.name).is_dir() and not image_names(folder):
         folder /= folder.name
     return folder
+
+
+def _passes(test: Test, folder: Path, names: set[str]) -> bool:
+    try:
+        return bool(test(folder, names))
+    except OSError:  # it looked into a folder that is not ours to read
+        return False
 
 
 def _walk(data: Path) -> Iterator[tuple[Path, set[str]]]:

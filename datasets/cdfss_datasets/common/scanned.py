@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -82,6 +83,7 @@ class Scanned(Dataset):
 
 class Published(Scanned):
     looked_for: ClassVar[str]  # the folders by which it is recognised, for the error
+    from_cameras: ClassVar[bool] = True  # so that EXIF tags may be older than labels drawn on the stored pixels
 
     @abstractmethod
     def locate(self) -> Path | None: ...
@@ -100,27 +102,39 @@ class Published(Scanned):
         """Whether known defects are kept, as the protocol's own code keeps them."""
         return self.protocol in REPOSITORIES
 
+    def near(self, *paths: str) -> list[Path]:
+        """Places beside the images where a split list may lie. There are none before the images are downloaded."""
+        try:
+            return [self.root / path for path in paths]
+        except BenchError:
+            return []
+
     def image(self, sample: Sample) -> np.ndarray:
         from cdfss.decoding import header
         from cdfss.images import read_image
 
-        # These sets were labelled on the stored pixels, so EXIF counts only where the mask's shape says so.
         shape, code = header(self.root / sample.image)
-        upright = code > 4 and shape[0] != shape[1] and header(self.root / sample.mask)[0] == shape
+        sideways = code > 4 and shape[0] != shape[1]  # then the mask's shape tells how it was drawn
+        upright = header(self.root / sample.mask)[0] == shape if sideways else not self.from_cameras
         return read_image(self.root / sample.image, upright)
 
     def label(self, sample: Sample, category: str) -> np.ndarray:
-        from cdfss.decoding import header
-        from cdfss.images import aligned
         from cdfss.masks import read_bright
 
-        image, mask = self.root / sample.image, self.root / sample.mask
-        label = read_bright(mask)
-        if not self.stretches_masks:
-            shape, code = header(image)
-            if code < 5 or label.shape != shape[::-1]:
-                aligned(label, image, mask)
-        return label.view("uint8")
+        mask = self.root / sample.mask
+        return self.fitted(read_bright(mask), self.root / sample.image, mask).view("uint8")
+
+    def fitted(self, label: np.ndarray, image: Path, mask: Path) -> np.ndarray:
+        """`label`, if it has the proportions of its image, so that stretching one to the other shifts nothing."""
+        from cdfss.decoding import header
+        from cdfss.images import aligned
+
+        if self.stretches_masks:
+            return label
+        (height, width), code = header(image)
+        ratios = [width / height, height / width][: 2 if code > 4 else 1]
+        alike = any(math.isclose(label.shape[1] / label.shape[0], ratio, rel_tol=0.005) for ratio in ratios)
+        return label if alike else aligned(label, image, mask)
 
     @property
     def stretches_masks(self) -> bool:

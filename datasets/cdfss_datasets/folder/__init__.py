@@ -28,6 +28,7 @@ class FolderSettings(Settings):
 
 class Folder(Scanned):
     Settings = FolderSettings
+    anonymous = True
     source = "your own files"
     settings: FolderSettings
 

@@ -20,7 +20,7 @@ class Annotations(Source):
         super().__init__(layout, name)
         assert layout.json is not None
         self._json = CocoJson(layout.json)
-        self._pictures: dict[str, Any] = {}  # ids, by path
+        self._ids: dict[str, Any] = {}  # ids, by path
         self._keys: dict[str, list[Any]] = {}  # ids, by class name
 
     def scan(self, found: Scan) -> None:
@@ -47,7 +47,7 @@ class Annotations(Source):
 
     def label(self, sample: Sample, category: str) -> np.ndarray:
         masks = [
-            self._json.mask(self._pictures[sample.image], key, self.root / sample.image) for key in self._keys[category]
+            self._json.mask(self._ids[sample.image], key, self.root / sample.image) for key in self._keys[category]
         ]
         return np.logical_or.reduce(masks).view(np.uint8)
 
@@ -62,7 +62,7 @@ class Annotations(Source):
             parts = composed(written).replace("\\", "/").split("/")
             if matches := listing.get(parts[-1].casefold()):
                 path = matches[0] if len(matches) == 1 else self._closest(parts, matches)
-                if self._pictures.setdefault(path, picture) != picture:
+                if self._ids.setdefault(path, picture) != picture:
                     raise BenchError(f"{self._json.path} has two images that are both {self.root / path}. Keep one.")
                 samples[picture] = Sample(path, labels)
             elif ".." in parts or not parts[0] or parts[0].endswith(":"):

@@ -12,8 +12,8 @@ from cdfss_datasets.common.tables import read_rows
 BACKGROUND = {"background", "bg", "unlabeled", "unlabelled", "none"}
 IGNORED = {"ignore", "void"}
 HEADINGS = {"name", "names", "class", "classes", "label", "labels", "class name", "category"}
-_LABEL = re.compile(r"\d{1,9}|#[0-9a-fA-F]{6}")
-_INDEX_FIRST = re.compile(r"(\d{1,9})(?:\s*[:=]\s*|\s+)(\D.*)")
+_LABEL = re.compile(r"\d{1,7}|#[0-9a-fA-F]{6}")
+_INDEX_FIRST = re.compile(r"(\d{1,7})(?:\s*[:=]\s*|\s+)(\D.*)")
 
 
 def read_class_list(path: Path, present: Collection[int]) -> dict[int, str]:

@@ -1,6 +1,6 @@
 """Own data whose labels are image files: one class's masks, or label maps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,11 +64,10 @@ class MaskFiles(Source):
         return aligned(label, self.root / sample.image, mask)
 
     def _one_class(self, found: Scan, name: str, held: dict[Sample, Held]) -> None:
+        advice = "Save it with one class alone, or use label maps in masks/, named by a classes.csv"
         for sample, each in held.items():
             if len(labels := _marked(each)) > 1:
-                found.faults.append(
-                    str(several_labels(self.root / sample.mask, labels, "Save it with one class alone"))
-                )
+                found.faults.append(str(several_labels(self.root / sample.mask, labels, advice)))
         self.add(found, name, [sample for sample, each in held.items() if each.labels], list(held))
         if empty := [sample.mask for sample, each in held.items() if not each.labels]:
             found.notes.append(
@@ -85,9 +84,12 @@ class MaskFiles(Source):
         lists = class_lists(self.root) + class_lists(self.layout.pairs[""][1])
         names = read_class_list(lists[0], present) if lists else {}
         classes = {label: name for label, name in names.items() if label and plain(name) not in BACKGROUND | IGNORED}
-        if len(classes) < 2 and not _are_label_maps(list(held.values())):
+        if len(classes) < 2 and not _are_label_maps(held.values()):
             self._one_class(found, next(iter(classes.values()), self.name), held)
             return
+        if not lists and _told_by_colour(held.values()):
+            held = {sample: Held(_colours(each), [], each.soft) for sample, each in held.items()}
+            present = {label for each in held.values() if not each.soft for label in each.labels}
         void = VOID not in classes and has_void(sorted(present), any(each.colours for each in held.values()))
         self._ignored = [label for label, name in names.items() if label and plain(name) in IGNORED] + [VOID] * void
         if not lists:
@@ -96,7 +98,7 @@ class MaskFiles(Source):
         known = {*classes, *names, *self._ignored}
         pools: dict[str, dict[Sample, None]] = {name: {} for name in classes.values()}
         for sample, each in held.items():
-            for label, colour in zip(each.labels, each.colours or map(_as_colour, each.labels), strict=True):
+            for label, colour in zip(each.labels, _colours(each), strict=True):
                 if (key := label if label in known else colour) in classes:
                     pools[classes[key]][sample] = None
                 elif key not in known:
@@ -131,12 +133,20 @@ def _marked(held: Held) -> list[int]:
     return [label for label in held.labels if label != VOID or not has_void(held.labels, bool(held.colours))]
 
 
-def _as_colour(label: int) -> int:
-    return COLOUR + label * 0x010101 if label < 256 else label
+def _colours(held: Held) -> list[int]:
+    return held.colours or [COLOUR + label * 0x010101 if label < 256 else label for label in held.labels]
 
 
-def _are_label_maps(files: Sequence[Held]) -> bool:
+def _told_by_colour(files: Collection[Held]) -> bool:
+    """Among colour maps, one that shows only white reads as grey. Optimisers number each file's palette afresh."""
+    indexed = {pair for each in files if each.colours for pair in zip(each.labels, each.colours, strict=True)}
+    return len(indexed) > len(dict(indexed)) or any(label >= COLOUR for each in files for label in each.labels)
+
+
+def _are_label_maps(files: Collection[Held]) -> bool:
     """One class may be saved as 1 here, and as white or red there. Two small numbers, or two colours, are classes."""
+    if 2 * sum(each.labels == [255] for each in files) >= len(files):
+        return False  # among black-and-white masks, one with several labels is a mistake
     if any(len(_marked(each)) > 1 for each in files):
         return True
     labels = {label for each in files for label in _marked(each)} - {255, 65535}
