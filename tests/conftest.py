@@ -31,5 +31,7 @@ def own_cache(tmp_path_factory):
     """Tests neither read nor fill the user's cache and data folders."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CDFSS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        lists = SHARED / "splits"  # with a folder named, no split list is downloaded
+        patch.setenv("CDFSS_SPLITS", str(lists if lists.is_dir() else tmp_path_factory.mktemp("splits")))
         patch.delenv("CDFSS_DATA", raising=False)
         yield

@@ -4,6 +4,7 @@ import platform
 import shlex
 import sys
 import traceback
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -104,7 +105,12 @@ def record_mask(
     """Score a bool mask of any size against its label. The mask is written first, so a record always has one."""
     mask = stretch(mask, label.shape)
     line = Record(
-        position=target.position, task=target.task, category=category, counts=overlap(mask, label), status="ok"
+        position=target.position,
+        task=target.task,
+        category=category,
+        picture=zlib.crc32(repr((target.sample.image, target.sample.crop)).encode()),
+        counts=overlap(mask, label),
+        status="ok",
     )
     if target.absent:
         line["absent"] = True

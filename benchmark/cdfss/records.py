@@ -23,6 +23,7 @@ class Record(TypedDict):
     position: int
     task: int
     category: str
+    picture: int  # equal for targets that show the same pixels, which are not independent
     counts: list[int]  # foreground intersection and union, then background intersection and union
     status: Literal["ok", "failed"]  # a failed target is scored as an empty mask
     absent: NotRequired[bool]  # the target lacks the class; its foreground union is the area of the false alarm

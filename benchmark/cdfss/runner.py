@@ -18,7 +18,7 @@ from cdfss.shards import Shard
 from cdfss.store import RunFolder
 from cdfss.tasks import TaskList
 
-ENCODING_BYTES, MEMO_BYTES = 2 << 30, 256 << 20
+ENCODING_BYTES, MEMO_BYTES = 2 << 30, 512 << 20
 
 
 def use_device(device: str) -> None:

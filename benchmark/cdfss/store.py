@@ -7,7 +7,7 @@ import json
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -139,5 +139,7 @@ class RunFolder:
         for path in sorted(self.file(*parts).glob("[0-9]*.jsonl")):
             with self.file(*parts, path.name).open("rb") as file:
                 for line in file:
-                    with suppress(ValueError):  # a torn write: that target counts as not done
+                    try:
                         yield from_json(line)
+                    except ValueError:  # a torn write: that target counts as not done
+                        continue
