@@ -10,7 +10,7 @@ from pydantic import Field
 from cdfss import Context, Method, Prediction, Reference, State
 from cdfss.settings import Settings as BaseSettings
 from cdfss.weights import Weights
-from cdfss_methods.backbones.checkpoints import dino_weights
+from cdfss_methods.backbones.checkpoints import dino_weights, sam_weights
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,7 +22,7 @@ class RIDino(Method):
     class Settings(BaseSettings):
         close_up: bool = True
         """Also learn from a crop around each reference's mask, which shows the class at another scale."""
-        ridge: float = Field(0.005, ge=1e-5, le=10)
+        ridge: float = Field(0.01, ge=1e-5, le=10)
         """The classifier's regularisation."""
         steps: int = Field(20, ge=0, le=200)
         """Steps of spreading scores between similar patches of the target."""
@@ -30,11 +30,13 @@ class RIDino(Method):
         """How much a difference in colour counts against two patches' similarity."""
         adaptive_cut: bool = True
         """Move the threshold from 0 towards the gap in the target's own scores."""
+        refine: bool = True
+        """Let SAM redraw the outlines. Without it, SAM is not loaded."""
 
     licence = "Apache-2.0"
 
     def weights(self) -> Sequence[Weights]:
-        return [dino_weights(self.runtime)]
+        return [dino_weights(self.runtime)] + ([sam_weights(self.runtime)] if self.settings.refine else [])
 
     def load(self) -> None:
         from cdfss_methods.ri_dino.pipeline import Pipeline

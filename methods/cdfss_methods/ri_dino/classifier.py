@@ -19,6 +19,11 @@ class Points(NamedTuple):
     masses: Tensor  # (n,), positive
 
 
+def unit(tokens: Tensor) -> Tensor:
+    """Centred and of unit length. DINOv2's own final LayerNorm also rescales the channels, which transfers worse."""
+    return F.normalize(tokens - tokens.mean(-1, keepdim=True), dim=-1)
+
+
 def by_class(patches: Tensor, mask: Tensor) -> tuple[Points, Points]:
     """One view's (h, w, width) unit patches and (H, W) mask -> its foreground and its background."""
     cover = F.interpolate(mask[None, None].float(), patches.shape[:2], mode="area").flatten().to(patches.device)
@@ -57,5 +62,5 @@ def classify(state: State, patches: Tensor) -> Tensor:
 
 
 def _kernel(patches: Tensor, prototypes: Tensor) -> Tensor:
-    """A Gaussian of width 1, as the vectors have unit length."""
-    return (linear(patches, prototypes.float()) - 1).exp()
+    """exp(−distance²), as the vectors have unit length."""
+    return (2 * linear(patches, prototypes.float()) - 2).exp()

@@ -10,6 +10,7 @@ from cdfss_methods.backbones.products import linear
 
 NEIGHBOURS, TEMPERATURE = 20, 0.1
 FROM_NEIGHBOURS = 0.95  # of a patch's score at each step; the rest is the classifier's
+TOWARDS_GAP = 0.8  # how far the threshold moves from the classifier's 0
 
 
 class Graph(NamedTuple):
@@ -17,16 +18,14 @@ class Graph(NamedTuple):
     weights: Tensor  # the same shape; each row sums to 1
 
 
-def patch_colours(image: Tensor, grid: int) -> Tensor:
-    """(3, H, W) uint8 -> (grid², 3), in units of the image's own contrast, so that murky and vivid ones are alike."""
-    colours = F.adaptive_avg_pool2d(image.float() / 255, grid).flatten(1).T
+def link(layers: Tensor, image: Tensor, colour_weight: float) -> Graph:
+    """Link each patch to the others most like it: (layers, h, w, width) unit patches of a (3, H, W) uint8 image."""
+    features = layers.permute(1, 2, 0, 3).flatten(0, 1).flatten(1)
+    colours = F.adaptive_avg_pool2d(image.to(layers), (layers.shape[1], layers.shape[2])).flatten(1).T
     colours = colours - colours.mean(0)
-    return colours / (colours.square().sum(1).mean() + 1e-5).sqrt()
-
-
-def link(features: Tensor, colours: Tensor, colour_weight: float) -> Graph:
-    """Link each patch to the others most like it: (n, width) unit features and (n, 3) colours."""
-    similarity = linear(features, features).sub_(torch.cdist(colours, colours), alpha=colour_weight)
+    # In units of the image's own contrast, so that murky and vivid ones are alike. The 1 keeps noise from being one.
+    colours = colours / (colours.square().sum(1).mean() + 1).sqrt()
+    similarity = linear(features, features / len(layers)).sub_(torch.cdist(colours, colours), alpha=colour_weight)
     closest, neighbours = similarity.fill_diagonal_(-torch.inf).topk(NEIGHBOURS)
     return Graph(neighbours, (closest / TEMPERATURE).softmax(1))
 
@@ -35,8 +34,15 @@ def spread(scores: Tensor, graph: Graph, steps: int) -> Tensor:
     """Label propagation: (n,) -> (n,)."""
     current = scores
     for _ in range(steps):
-        current = scores.lerp((current[graph.neighbours] * graph.weights).sum(1), FROM_NEIGHBOURS)
+        current = scores.lerp((current.take(graph.neighbours) * graph.weights).sum(1), FROM_NEIGHBOURS)
     return current
+
+
+def cut(scores: Tensor) -> Tensor:
+    """The threshold for one target, whose scores all shift with its distance from the references: (n,) -> ()."""
+    # Otsu's threshold alone splits the background when the object is small.
+    gap = (otsu(scores) + (scores.min() + scores.max()) / 2) / 2
+    return torch.where(TOWARDS_GAP * gap < scores.max(), TOWARDS_GAP * gap, gap)
 
 
 def otsu(scores: Tensor) -> Tensor:
@@ -45,8 +51,3 @@ def otsu(scores: Tensor) -> Tensor:
     below = torch.arange(1, len(scores), device=scores.device)
     between = (ordered - ordered.mean()).cumsum(0)[:-1].square() / (below * (len(scores) - below))
     return ((ordered[:-1] + ordered[1:]) / 2).take(between.argmax())
-
-
-def threshold(scores: Tensor) -> Tensor:
-    """The mean of three that fail differently: the classifier's 0, Otsu's, and the middle of the range."""
-    return (otsu(scores) + (scores.min() + scores.max()) / 2) / 3

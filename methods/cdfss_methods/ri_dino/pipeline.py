@@ -3,58 +3,63 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from cdfss import Prediction, Reference, Runtime, State
 from cdfss_methods.backbones.dino import Dino
 from cdfss_methods.backbones.pixels import squares
-from cdfss_methods.ri_dino import classifier, graph
-from cdfss_methods.ri_dino.classifier import BACKGROUND, FOREGROUND, Points, by_class, condense
+from cdfss_methods.backbones.sam import SIDE, Sam
+from cdfss_methods.reference_masks import resampled
+from cdfss_methods.ri_dino.classifier import BACKGROUND, FOREGROUND, Points, by_class, classify, condense, fit, unit
+from cdfss_methods.ri_dino.graph import Graph, cut, link, spread
+from cdfss_methods.ri_dino.outlines import redraw
+from cdfss_methods.ri_dino.views import close_up
 
-SIDE, CLOSE_UP_SIDE = 518, 364
+WHOLE, CLOSE_UP = 518, 252  # pixels that DINOv2 sees
+MASK = 512  # side of a predicted mask
 
 
 class Pipeline:
     def __init__(self, runtime: Runtime, settings: Any) -> None:
         self.runtime, self.settings = runtime, settings
         self.dino = Dino.shared(runtime)
+        self.sam = Sam.shared(runtime) if settings.refine else None
 
     def prepare(self, references: Sequence[Reference]) -> State:
+        # Each is condensed first, so that all count equally, and hundreds fit in memory.
         foregrounds, backgrounds = zip(*map(self._summarise, references), strict=True)
-        return classifier.fit(condense(foregrounds, FOREGROUND), condense(backgrounds, BACKGROUND), self.settings.ridge)
+        return fit(condense(foregrounds, FOREGROUND), condense(backgrounds, BACKGROUND), self.settings.ridge)
 
     def predict(self, state: State, images: Sequence[Tensor]) -> list[Prediction]:
         images = squares(images, SIDE, self.runtime)
-        predictions = []
-        for image, layers in zip(images, self._patches(images, SIDE), strict=True):
-            colours = graph.patch_colours(image.to(layers.device), layers.shape[1])
-            features = F.normalize(torch.cat(list(layers), -1).flatten(0, 1), dim=1)
-            scores = classifier.classify(state, layers[-1]).flatten()
-            scores = graph.spread(scores, graph.link(features, colours, self.settings.colour), self.settings.steps)
-            margins = scores - (graph.threshold(scores) if self.settings.adaptive_cut else 0)
-            mask = F.interpolate(margins.view(1, 1, *layers.shape[1:3]), SIDE, mode="bilinear")[0, 0] > 0
-            predictions.append(Prediction(mask, float(((scores.max() + 1) / 2).clamp(0, 1))))
-        return predictions
+        tag = ("ri-dino", self.dino.part.dtype, self.settings.colour)
+        described = self.runtime.encodings.per_image(tag, images, self._describe)
+        embeddings = self.sam.encode(images) if self.sam else [None] * len(images)
+        return [self._segment(state, *each, embedding) for each, embedding in zip(described, embeddings, strict=True)]
 
     def _summarise(self, reference: Reference) -> tuple[Points, Points]:
-        views = [(reference, SIDE)] + ([(close_up(reference), CLOSE_UP_SIDE)] if self.settings.close_up else [])
-        split = [by_class(self._patches([view.image], side)[0][-1], view.mask) for view, side in views]
-        foregrounds, backgrounds = zip(*split, strict=True)
+        (whole,) = self._encode(squares([reference.image], SIDE, self.runtime))
+        views = [by_class(unit(whole[-1]), reference.mask)]
+        if self.settings.close_up:
+            crop = close_up(reference)
+            views.append(by_class(unit(self.dino.encode([crop.image], CLOSE_UP)[0][-1]), crop.mask))
+        foregrounds, backgrounds = zip(*views, strict=True)
         return condense(foregrounds, FOREGROUND), condense(backgrounds, BACKGROUND)
 
-    def _patches(self, images: Sequence[Tensor], side: int) -> list[Tensor]:
-        """(2, h, w, width) each, of unit length: after the middle block, and after the last."""
-        encoded = self.dino.encode(images, side, layers=(self.dino.depth // 2 - 1, -1), norm=True)
-        return [F.normalize(layers, dim=-1) for layers in encoded]
+    def _encode(self, images: Sequence[Tensor]) -> list[Tensor]:
+        """(2, h, w, width) each: after the middle block, which sees texture, and after the last."""
+        return self.dino.encode(images, WHOLE, layers=(self.dino.depth // 2 - 1, -1), rounded=False)
 
+    def _describe(self, images: Sequence[Tensor]) -> list[tuple[Tensor, Graph]]:
+        """All that depends on a target alone."""
+        encoded = zip(map(unit, self._encode(images)), images, strict=True)
+        return [(layers[-1].clone(), link(layers, image, self.settings.colour)) for layers, image in encoded]
 
-def close_up(reference: Reference) -> Reference:
-    """The mask's box with a margin, in the image's own proportions."""
-    shape = torch.tensor(reference.mask.shape)
-    spans = torch.stack([reference.mask.any(axis).nonzero()[[0, -1], 0] for axis in (1, 0)]) + torch.tensor([0, 1])
-    reach = 0.6 * shape * (spans.diff()[:, 0] / shape).max().clamp_min(0.1)
-    centre = spans.float().mean(1)
-    (top, left), (bottom, right) = (centre - reach).floor().clamp_min(0).int(), (centre + reach).ceil().int()
-    return Reference(reference.image[:, top:bottom, left:right], reference.mask[top:bottom, left:right])
+    def _segment(self, state: State, patches: Tensor, graph: Graph, embedding: Tensor | None) -> Prediction:
+        scores = spread(classify(state, patches).flatten(), graph, self.settings.steps)
+        margins = (scores - (cut(scores) if self.settings.adaptive_cut else 0)).view(patches.shape[:2])
+        if self.sam and embedding is not None:
+            margins = redraw(self.sam, embedding, margins)
+        mask, peak = resampled(margins, MASK) > 0, float(scores.max())
+        info = {"fell_back": True} if peak <= 0 and mask.any() else {}
+        return Prediction(mask, min(max((peak + 1) / 2, 0), 1), info)
