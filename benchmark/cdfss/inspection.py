@@ -85,7 +85,7 @@ def check_data(
     """Count each class, decode every sample (with `quick`, only those drawn), and draw a contact sheet in `out`."""
     from cdfss.sheet import chosen, draw_sheet
 
-    checks = []
+    checks: list[DataCheck] = []
     for name, dataset in _open(datasets, data, protocol, set).items():
         expected = dataset.expected()
         counts = dict.fromkeys(expected, 0) | {category.name: len(category.samples) for category in dataset.index}
@@ -93,7 +93,11 @@ def check_data(
             name,
             dataset.root,
             {category: (count, expected.get(category) or None) for category, count in counts.items()},
-            *map(list, (dataset.shortfall(), dataset.notes(), dataset.unpaired(), dataset.blank(), dataset.faults())),
+            partial=list(dataset.shortfall()),
+            notes=list(dataset.notes()),
+            unpaired=list(dataset.unpaired()),
+            empty=list(dataset.blank()),
+            unreadable=list(dataset.faults()),
         )
         pools = {category.name: category.samples for category in dataset.index}
         _decode(dataset, chosen(pools) if quick else pools, check)

@@ -146,7 +146,7 @@ def _colour_labels(pixels: np.ndarray, strength: np.ndarray, lossy: bool) -> Lab
     if _soft_level(strength, lossy):
         bright = strength > strength.max() // 2
         colour = np.median(pixels[bright], axis=0).round().astype(np.float32)
-        share = pixels @ (colour / max(colour @ colour, 1))  # 0 on the background, 1 on the colour
+        share = pixels @ (colour / max(float(colour @ colour), 1))  # 0 on the background, 1 on the colour
         inside = pixels[bright].astype(np.float32)
         alike = inside @ colour >= 0.85 * np.linalg.norm(inside, axis=1) * np.linalg.norm(colour)
         if alike.mean() > (0.97 if lossy else 0.999):

@@ -75,10 +75,11 @@ class Suim(Published):
 
     def label(self, sample: Sample, category: str) -> np.ndarray:
         from cdfss.masks import read_bright
+        from cdfss_datasets.common.colours import colour_bits
 
         image, mask = self.root / sample.image, self.root / sample.mask
         if self._parts:
-            return (self._colours(image, mask) == CLASSES[category][1]).view("uint8")
+            return (self.fitted(colour_bits(mask), image, mask) == CLASSES[category][1]).view("uint8")
         shown = self.fitted(read_bright(mask), image, mask)
         return (shown & (mask.parent.name == category)).view("uint8")
 
@@ -87,11 +88,15 @@ class Suim(Published):
         return [innermost(self.root / part) for part in ("train_val", "TEST") if (self.root / part).is_dir()]
 
     def _from_colours(self, found: Scan, codes: Sequence[str]) -> tuple[dict[str, list[Sample]], int]:
-        import numpy as np
+        from cdfss.images import read_image
+        from cdfss_datasets.common.colours import colours_present
 
         def present(mask: Path, image: Path) -> list[int]:
-            return np.flatnonzero(np.bincount(self._colours(image, mask).ravel())).tolist()
+            # Where two classes blend, the cut at 128 leaves specks of a third: about 80 times in the whole set.
+            return colours_present(self.fitted(read_image(mask), image, mask), pure=not self.as_repository)
 
+        if self.as_repository:
+            found.notes.append("class masks cut from the colour masks; the pools of suim-merged differ a little")
         samples = []
         for part in self._parts:
             samples += found.pair(self.root, *(files_in(self.root, part / kind) for kind in ("images", "masks")))
@@ -117,7 +122,7 @@ class Suim(Published):
 
         images = files_in(self.root, self.root / "images")
         pools: dict[str, list[Sample]] = {code: [] for code in codes}
-        labelled = set()
+        labelled: set[str] = set()
         for code in codes:
             if (folder := self.root / "masks" / code).is_dir():
                 pairing = pair_names(images, files_in(self.root, folder), self.root)
@@ -129,11 +134,6 @@ class Suim(Published):
         found.unpaired += [image for image in images if image not in labelled]
         found.notes.append("ready-made masks, one for each class")
         return pools, len(labelled)
-
-    def _colours(self, image: Path, mask: Path) -> np.ndarray:
-        from cdfss_datasets.common.colours import colour_bits
-
-        return self.fitted(colour_bits(mask), image, mask)
 
     def fitted(self, label: np.ndarray, image: Path, mask: Path) -> np.ndarray:
         """Some masks have extra rows at the bottom. The repositories stretch those, which shifts the label."""

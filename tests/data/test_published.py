@@ -95,6 +95,10 @@ def test_suim_colours_give_the_authors_class_masks(samples):
     assert dataset.label(impure, "RI").sum() > exact.sum() + 1000
 
 
+def test_specks_where_suim_colours_blend_are_no_class_under_paper(samples):
+    assert [pools(open_dataset("suim", samples, None, each))["FV"] for each in ("paper", "insid3")] == [12, 13]
+
+
 def test_an_oversized_suim_mask_is_cropped_under_paper_only(samples):
     sample = Sample("train_val/images/f_r_1058_.jpg", "train_val/masks/f_r_1058_.bmp")
     paper, theirs = (
