@@ -81,7 +81,7 @@ class Segmenter:
         masks = sheared(state["masks"][:, None].float(), shears)[:, :, 0]
         return [
             fit(
-                Adapter.draw(*features.shape[:2], generator, features.device),
+                Adapter.draw(features.shape[0], features.shape[1], generator, features.device),
                 features,
                 resampled(masks, features.shape[-2:]),
                 target[index] if target else None,
