@@ -74,7 +74,7 @@ def test_spreading_removes_noise_without_crossing_into_another_thing(told_apart_
         patches[left] = around(1, 72).directions
     else:
         image[0, :, :6] = 110  # faint, as under water
-    scores = left - 0.5 + 0.7 * torch.randn(144)
+    scores = left.float() - 0.5 + 0.7 * torch.randn(144)
     assert ((scores > 0) != left).sum() > 20
     assert torch.equal(spread(scores, link(patches.view(1, 12, 12, -1), image, 0.4), 20) > 0, left)
 
@@ -90,7 +90,7 @@ def test_otsu_leaves_the_least_variance():
     assert_close(variance(otsu(scores)), min(map(variance, scores.sort().values[:-1])))
 
 
-@pytest.mark.parametrize(("background", "found"), [(-1, 1), (-0.9, -0.1), (-0.95, -0.85), (0.2, 0.9)])
+@pytest.mark.parametrize(("background", "found"), [(-1.0, 1.0), (-0.9, -0.1), (-0.95, -0.85), (0.2, 0.9)])
 def test_the_cut_follows_scores_that_shift(background, found):
     scores = torch.tensor([background] * 90 + [found] * 10)
     assert (scores > cut(scores)).sum() == 10

@@ -32,6 +32,8 @@ class RIDino(Method):
         """Move the threshold from 0 towards the gap in the target's own scores."""
         refine: bool = True
         """Let SAM redraw the outlines. Without it, SAM is not loaded."""
+        least_score: float = Field(0.4, ge=0, le=1)
+        """Below this score the mask is only a best guess, and `bench segment` answers "absent"."""
 
     licence = "Apache-2.0"
 

@@ -60,6 +60,6 @@ class Pipeline:
         margins = (scores - (cut(scores) if self.settings.adaptive_cut else 0)).view(patches.shape[:2])
         if self.sam and embedding is not None:
             margins = redraw(self.sam, embedding, margins)
-        mask, peak = resampled(margins, MASK) > 0, float(scores.max())
-        info = {"fell_back": True} if peak <= 0 and mask.any() else {}
-        return Prediction(mask, min(max((peak + 1) / 2, 0), 1), info)
+        mask, score = resampled(margins, MASK) > 0, float(((scores.max() + 1) / 2).clamp(0, 1))
+        forced = score < self.settings.least_score and mask.any()
+        return Prediction(mask, score, {"fell_back": True} if forced else {})
