@@ -92,7 +92,7 @@ class Suim(Published):
         from cdfss_datasets.common.colours import colours_present
 
         def present(mask: Path, image: Path) -> list[int]:
-            # Where two classes blend, the cut at 128 leaves specks of a third: about 80 times in the whole set.
+            # Where two classes blend, the cut at 128 leaves specks of a third: a quarter of the robots are such.
             return colours_present(self.fitted(read_image(mask), image, mask), pure=not self.as_repository)
 
         if self.as_repository:

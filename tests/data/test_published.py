@@ -95,8 +95,13 @@ def test_suim_colours_give_the_authors_class_masks(samples):
     assert dataset.label(impure, "RI").sum() > exact.sum() + 1000
 
 
-def test_specks_where_suim_colours_blend_are_no_class_under_paper(samples):
-    assert [pools(open_dataset("suim", samples, None, each))["FV"] for each in ("paper", "insid3")] == [12, 13]
+def test_specks_where_suim_colours_blend_are_no_class_under_paper(tmp_path):
+    mask = np.zeros((24, 32, 3), np.uint8)
+    mask[:12], mask[12] = (254, 1, 250), (135, 0, 120)  # a reef, whose blurred edge is a robot's red when cut at 128
+    save(tmp_path / "TEST/masks/d_r_1_.bmp", mask)
+    save(tmp_path / "TEST/images/d_r_1_.jpg", photo(0))
+    found = [pools(open_dataset("suim", tmp_path, {"reefs": True}, each)) for each in ("paper", "insid3")]
+    assert [(each["RI"], each["RO"]) for each in found] == [(1, 0), (1, 1)]
 
 
 def test_an_oversized_suim_mask_is_cropped_under_paper_only(samples):
