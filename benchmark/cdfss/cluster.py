@@ -40,7 +40,7 @@ class ShardJob(submitit.helpers.Checkpointable):
 def submit(plan: Plan, count: int, options: Mapping[str, Any], progress: Progress) -> list[str]:
     """Submit `count` shards as a job array and wait for them. Returns what went wrong."""
     given = {key.replace("-", "_"): int(value) if str(value).isdecimal() else value for key, value in options.items()}
-    cluster = given.pop("cluster", "slurm")
+    cluster = str(given.pop("cluster", "slurm"))
     if cluster == "slurm" and not shutil.which("sbatch"):
         raise BenchError("There is no sbatch here. Run this on a SLURM login node, or use --shard I/N.")
     gpus = 0 if plan.config.device.startswith("cpu") or cluster != "slurm" else len(plan.config.device.split(","))

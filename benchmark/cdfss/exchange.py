@@ -57,7 +57,7 @@ def export_tasks(
 
 
 def import_masks(
-    tasks: Path | str, masks: Path | str, label: str = "", *, quiet: bool = False, **options: Any
+    tasks: Path | str, masks: Path | str, label: str = "", *, figures: bool = True, quiet: bool = False, **options: Any
 ) -> reports.Report:
     """Score a folder of masks for a task file into the run folder `out`, under `label`."""
     path, home, progress = _task_file(tasks), Path(masks).expanduser(), Progress(quiet)
@@ -89,7 +89,7 @@ def import_masks(
                     score = partial(_score, folder, entry, each, Loader(source.dataset), found)
                     for _ in ahead(pool, score, (t for t in each.targets() if t.position not in done), THREADS):
                         progress.advance(masks=1)
-        return write_report(plan, figures=True)
+        return write_report(plan, figures)
 
 
 def _listed(

@@ -19,7 +19,8 @@ from cdfss.method import Reference
 from cdfss.scoring import stretch
 from cdfss.tasks import Task
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 THREADS = max(2, min(8, os.cpu_count() or 2))
 
 
@@ -42,7 +43,7 @@ def batches(items: Iterable[A], size: int) -> Iterator[list[A]]:
 
 def as_tensor(image: np.ndarray) -> Tensor:
     """(H, W, 3) -> (3, H, W), with no copy."""
-    return torch.from_numpy(np.require(image, requirements="CW")).permute(2, 0, 1)
+    return torch.from_numpy(np.require(image, requirements=["C", "W"])).permute(2, 0, 1)
 
 
 class Loader:

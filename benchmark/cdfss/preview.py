@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cdfss.config import make_config
+from cdfss.dataset import Dataset
 from cdfss.errors import BenchError
 from cdfss.plan import Plan
 from cdfss.weights import Weights
@@ -66,7 +67,8 @@ def download(config: Path | str | None = None, **options: Any) -> list[Weights]:
         raise BenchError("Say what to download for: --methods, --datasets or --config. `bench list` has the names.")
     plan = Plan(asked, need_data=False)
     needed, refusals = plan.downloads, []
-    for each in (*needed, *plan.datasets.values()):
+    wanted: list[Weights | Dataset] = [*needed, *plan.datasets.values()]
+    for each in wanted:
         try:
             each.download()
         except BenchError as error:  # one refusal need not hold up the rest

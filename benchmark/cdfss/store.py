@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from cdfss.errors import BenchError, redact
 from cdfss.files import write_whole
-from cdfss.records import Entry, Manifest, Record
+from cdfss.records import Entry, Manifest, Record, Timing
 from cdfss.settings import explain
 from cdfss.tasks import TaskList
 
@@ -72,7 +72,8 @@ class RunFolder:
         except ValueError as error:
             cause = explain(error) if isinstance(error, ValidationError) else f"{error}."
             raise BenchError(f"{path} is damaged: {cause} Restore it, or move it away and run again.") from None
-        for used in (*manifest.entries, *manifest.timings):
+        uses: list[Entry | Timing] = [*manifest.entries, *manifest.timings]
+        for used in uses:
             if used.fingerprint not in manifest.methods or used.tasks not in manifest.lists:
                 raise BenchError(f"{path} is damaged: it names a method or task list that it lacks. Restore it.")
         return manifest

@@ -22,7 +22,7 @@ def work(plan: Plan, shard: Shard, progress: Progress) -> list[str]:
     if len(plan.devices) == 1:
         return Runner(plan, shard, progress).run()
     config = plan.portable().model_copy(update={"timing": 0})
-    problems = []
+    problems: list[str] = []
     with ExitStack() as stack:
         workers = []
         for index, device in enumerate(plan.devices):

@@ -27,8 +27,9 @@ def fit(
     """Learn a class from a few labelled images, and save it as a state file for `bench segment`."""
     import cdfss
     from cdfss.cli.printing import print_text
+    from cdfss.config import given
 
-    options = {"set": overrides, "size": size, "device": device, "precision": precision, "weights": weights}
+    options = given(set=overrides, size=size, device=device, precision=precision, weights=weights)
     fitted = cdfss.fit(method, images or [], masks or [], out, category=category, label=label, seed=seed, **options)
     print_text(f"Saved {out} ({fitted.origin.shots}-shot, {out.expanduser().stat().st_size / 1000:,.0f} KB).")
 
@@ -57,14 +58,15 @@ def segment(
     """Label images, from a state file or from references. The same command continues after an interruption."""
     import cdfss
     from cdfss.cli.printing import print_text
+    from cdfss.config import given
     from cdfss.progress import say
 
-    options = {"set": overrides, "size": size, "device": device, "precision": precision, "weights": weights}
+    options = given(set=overrides, size=size, device=device, precision=precision, weights=weights)
     options |= {"images": images or [], "masks": masks or [], "category": category, "label": label, "seed": seed}
     result = cdfss.segment(
         targets, out, state=state or [], method=method, overlays=overlays, coco=coco, batch_size=batch_size, **options
     )
-    print_text(f"{len(result.masks):,} masks in {out}: {result.new:,} new, {result.absent:,} empty (absent).")
+    print_text(f"Masks in {out}: {len(result.masks):,} ({result.new:,} new, {result.absent:,} empty).")
     if len(result.classes) > 1:
         print_text("Values: " + ", ".join(f"{number} = {name}" for number, name in enumerate(result.classes, 1)))
     print_text(f"{out / 'scores.csv'} lists the doubtful images first.")

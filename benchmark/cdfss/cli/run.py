@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
@@ -50,7 +50,7 @@ def run(
     from cdfss.progress import say
 
     asked = {"methods": methods, "datasets": datasets, "shots": shots, "seeds": seeds}
-    options = {key: o.joined(values) for key, values in asked.items()} | {
+    options: dict[str, Any] = {key: o.joined(values) for key, values in asked.items()} | {
         "protocol": protocol,
         "limit": limit,
         "absent": absent,

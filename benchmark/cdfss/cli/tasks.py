@@ -1,7 +1,7 @@
 """`bench tasks export` and `bench tasks import`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -31,7 +31,13 @@ def export(
     from cdfss.cli.printing import print_text
 
     lists = {"datasets": o.joined(datasets), "shots": o.joined(shots), "seeds": o.joined(seeds)}
-    options = lists | {"protocol": protocol, "limit": limit, "absent": absent, "data": data, "set": overrides}
+    options: dict[str, Any] = lists | {
+        "protocol": protocol,
+        "limit": limit,
+        "absent": absent,
+        "data": data,
+        "set": overrides,
+    }
     path = cdfss.export_tasks(out, config, images=images, **options)
     print_text(f"Wrote {path}. Save each target's mask under its `prediction` name, then run `bench tasks import`.")
 
