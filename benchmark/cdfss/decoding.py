@@ -1,6 +1,7 @@
 """Opening an image file: the one place that sets the formats, the pixel limit and the errors."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,6 +21,7 @@ def opened(path: PathLike) -> Iterator[Image.Image]:
     too_large = f"{path} has over {MAX_PIXELS:,} pixels, which is the limit. Cut it into tiles, or scale it down."
     if Image.MAX_IMAGE_PIXELS and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
         Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow has no limit for one call, and its own refuses real scenes
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
     try:
         with Image.open(path, formats=FORMATS) as picture:
             if picture.width * picture.height > MAX_PIXELS:

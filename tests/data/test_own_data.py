@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -155,6 +156,13 @@ def test_an_empty_mask_is_an_absent_target_and_never_a_reference():
     drawn = tasks_of("folder:mine", "data", "leave-one-out", absent=1)[1]
     assert [each.mask for task in drawn.tasks for each in task.absent] == ["masks/shot 0.png"]
     assert [len(task.references) for task in drawn.tasks] == [1, 1]
+
+
+def test_a_name_in_an_old_encoding_is_refused_before_the_run():
+    for path in own_folder(Path("mine"), 2).glob("*/shot 1.png"):
+        path.rename(path.with_stem(os.fsdecode(b"caf\xe9")))
+    with pytest.raises(BenchError, match=r"images/caf.*png', under mine, is not Unicode"):
+        seen()
 
 
 def test_an_edited_mask_is_read_again():

@@ -23,7 +23,10 @@ def file_hashes(dataset: Dataset, tasks: Sequence[Task]) -> dict[str, str]:
     def digest(start: int) -> None:
         for path in new[start : start + CHUNK]:
             try:
+                path.encode()  # task lists are stored as UTF-8
                 known[path] = dataset.digest(path)[:16]
+            except UnicodeError:
+                raise BenchError(f"The name {path!a}, under {dataset.root}, is not Unicode. Rename the file.") from None
             except OSError as error:
                 raise BenchError(f"Cannot read {dataset.root / path}: {error.strerror}. Restore the file.") from None
 

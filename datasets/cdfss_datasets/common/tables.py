@@ -28,7 +28,7 @@ def read_rows(path: Path) -> list[list[str]]:
     try:
         text = content.decode(json.detect_encoding(content))
         rows = csv.reader(io.StringIO(text, newline=None), delimiter=max("\t;,", key=text.count), skipinitialspace=True)
-        return [cells for row in rows if (cells := [cell.strip() for cell in row if cell.strip()])]
+        return [cells for row in rows if (cells := [" ".join(cell.split()) for cell in row if cell.strip()])]
     except UnicodeError:
         raise BenchError(f"{path} is not Unicode text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
     except csv.Error as error:
