@@ -43,7 +43,7 @@ cdfss.run(out="alone", quiet=True, figures=False, **options)
 moments, kills, lost, finished = random.Random(0), 0, 0, []
 while kills < wanted:
     out, code = f"killed-{len(finished)}", -signal.SIGKILL
-    while code == -signal.SIGKILL:
+    while code == -signal.SIGKILL and kills < 2 * wanted:  # a run that never gets ahead ends as killed
         before = kept(out)
         code = attempt(out, moments.randrange(36))
         kills += code == -signal.SIGKILL
