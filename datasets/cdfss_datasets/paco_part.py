@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,6 +72,7 @@ class PacoPart(Parts):
     def label(self, sample: Sample, category: str) -> np.ndarray:
         from cdfss_datasets.common.regions import expecting, union
 
+        self.index  # noqa: B018 (the scan finds each sample's regions)
         with expecting(FORM, self.root / sample.mask):
             return cropped(union(self._regions[category, sample], self._shape(sample.image)), sample).view("uint8")
 
@@ -132,11 +133,16 @@ class PacoPart(Parts):
                 self.empty.add((str(key), sample))
         return objects
 
-    def _shape(self, image: str) -> tuple[int, int]:
+    @cached_property
+    def _shape(self) -> Callable[[str], tuple[int, int]]:
+        """An image's stored (H, W), read once."""
         from cdfss.decoding import header
 
-        shape, code = header(self.root / image)
-        return (shape[1], shape[0]) if code > 4 else shape
+        def read(image: str) -> tuple[int, int]:
+            shape, code = header(self.root / image)
+            return (shape[1], shape[0]) if code > 4 else shape
+
+        return cache(read)
 
     def _phrases(self, found: Scan) -> dict[int, str]:
         from cdfss_datasets.common.regions import expecting

@@ -15,7 +15,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from cdfss import BenchError, open_dataset
 from cdfss_datasets.common import splits as pinned
 from cdfss_datasets.common.pickles import read_pickle
-from cdfss_datasets.common.regions import union
+from cdfss_datasets.common.regions import shows, union
 from data import data_trees as trees
 from data.data_trees import tasks_of
 
@@ -121,3 +121,4 @@ def test_containers_and_numbers_come_out_plain(protocol):
 def test_run_lengths_decode_to_what_pycocotools_encoded(mask, scale):
     mask = mask.repeat(scale, 0).repeat(scale, 1)
     assert np.array_equal(union([trees.rle(mask)]), mask)
+    assert shows([trees.rle(mask)], (1, 2, 5, 4)) == mask[2:4, 1:5].any()

@@ -227,6 +227,8 @@ def test_an_empty_crop_is_never_run(tmp_path):
         dataset, drawn = tasks_of("paco-part", tmp_path, protocol, rules={"episodes": 50})
         assert all(dataset.label(each, task.category).any() for task in drawn.tasks for each in task.references)
         assert all(dataset.image(each).size for task in drawn.tasks for each in task.targets)
+        unscanned, first = open_dataset("paco-part", tmp_path, None, protocol), drawn.tasks[0]
+        assert unscanned.label(first.references[0], first.category).any()  # as a report reads it
         assert not any({each.image for each in task.targets} & {task.references[0].image} for task in drawn.tasks)
     assert "episodes are left out" in " ".join(drawn.info.notes)
 

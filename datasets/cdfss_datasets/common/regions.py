@@ -28,11 +28,8 @@ def union(segmentations: Iterable[Any], shape: Shape | None = None) -> np.ndarra
     """(H, W) bool. Polygons need `shape`; run lengths carry their own."""
     mask = None if shape is None else np.zeros(_checked(shape), bool)
     for segmentation in segmentations:
-        part = _runs(segmentation) if isinstance(segmentation, dict) else _polygons(segmentation, shape)
-        if mask is not None and part.shape != mask.shape:
-            raise ValueError(
-                f"a mask of {part.shape[1]}x{part.shape[0]} is on an image of {mask.shape[1]}x{mask.shape[0]}"
-            )
+        runs, (height, width) = _runs(segmentation, shape)
+        part = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
         mask = part if mask is None else mask | part
     if mask is None:
         raise ValueError("a part has no mask")
@@ -42,6 +39,11 @@ def union(segmentations: Iterable[Any], shape: Shape | None = None) -> np.ndarra
 def shows(segmentations: Sequence[Any], box: Sequence[int], shape: Shape | None = None) -> bool:
     """Whether any of the union lies in the box."""
     left, top, right, bottom = box
+    for segmentation in segmentations:  # nearly always a run starts in it, which needs no decoding
+        runs, (height, _) = _runs(segmentation, shape)
+        x, y = np.divmod((runs.cumsum() - runs)[1::2][runs[1::2] > 0], height)
+        if min(box) >= 0 and ((left <= x) & (x < right) & (top <= y) & (y < bottom)).any():
+            return True
     return bool(segmentations) and bool(union(segmentations, shape)[top:bottom, left:right].any())
 
 
@@ -52,24 +54,28 @@ def _checked(shape: Sequence[int]) -> Shape:
     return height, width
 
 
-def _polygons(polygons: Iterable[Sequence[float]], shape: Shape | None) -> np.ndarray:
+def _polygons(polygons: Iterable[Sequence[float]], shape: Shape | None) -> dict[str, Any]:
     if shape is None:
         raise ValueError("a polygon stands where run lengths should")
     reach = 4 * max(shape)  # the rasteriser walks each edge pixel by pixel, however far off it runs
     points = [np.nan_to_num(np.asarray(each, float)).ravel().clip(-reach, reach) for each in polygons]
     closed = [each[: len(each) // 2 * 2].tolist() for each in points if len(each) >= 6]
     if not closed:
-        return np.zeros(shape, bool)
-    return _runs(coco.merge(coco.frPyObjects(closed, *shape)))
+        return {"size": shape, "counts": [shape[0] * shape[1]]}
+    return coco.merge(coco.frPyObjects(closed, *_checked(shape)))
 
 
-def _runs(encoded: dict[str, Any]) -> np.ndarray:
+def _runs(segmentation: Any, shape: Shape | None) -> tuple[np.ndarray, Shape]:
+    """The lengths of background and foreground in turn, down each column, and the mask's size."""
+    encoded = segmentation if isinstance(segmentation, dict) else _polygons(segmentation, shape)
     height, width = _checked(encoded["size"])
+    if shape and (height, width) != shape:
+        raise ValueError(f"a mask of {width}x{height} is on an image of {shape[1]}x{shape[0]}")
     counts = encoded["counts"]
     runs = _unpack(counts) if isinstance(counts, str | bytes) else np.asarray(counts, np.int64)
     if runs.ndim != 1 or ((runs < 0) | (runs > height * width)).any() or runs.sum() != height * width:
         raise ValueError(f"run lengths do not add up to {width}x{height}")
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
+    return runs, (height, width)
 
 
 def _unpack(text: str | bytes) -> np.ndarray:
