@@ -29,7 +29,7 @@ from cdfss_methods.backbones import sam3
 from cdfss_methods.backbones.sam3.architecture import build, randomise
 from cdfss_methods.backbones.sam3.network import Decoded, Network
 
-SEED, STEPS = 0, 5000
+SEED, STEPS = 0, 4600
 # First masks and colours, on things turned any way. Then outlines, on upright things, with extra scenes for the ViT.
 OUTLINE_STEPS, EXTRA_SCENES = range(2308, 3100), 24
 PACE = {-1: 0, 49: 1, 1800: 1, OUTLINE_STEPS.start: 0.72, 3600: 0.72, STEPS: 0}  # the share of the full rates, by step
