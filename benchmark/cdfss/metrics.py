@@ -17,6 +17,7 @@ OUTCOME = np.dtype(
     [
         ("position", "i8"),
         ("task", "i8"),
+        ("picture", "i8"),
         ("category", "i4"),
         ("counts", "i8", 4),
         ("failed", "?"),
@@ -47,6 +48,7 @@ def tabulate(records: Iterable[Record], folds: Folds) -> np.ndarray:
         (
             record["position"],
             record["task"],
+            record["picture"],
             index.get(record["category"], -1),
             record["counts"],
             record["status"] != "ok",
@@ -75,7 +77,7 @@ def score(records: Iterable[Record] | np.ndarray, folds: Folds, finished: bool =
         folds = {fold: [name for name in members if name in totals] for fold, members in folds.items()}
     classes = {name: _percent(*total[:2]) for name, total in totals.items()}
     by_fold = {fold: fmean(classes[name] for name in members) for fold, members in folds.items() if members}
-    pooled = [sum(totals[name] for name in folds[fold]) for fold in by_fold]
+    pooled = [np.sum([totals[name] for name in folds[fold]], 0) for fold in by_fold]
     fb_iou = fmean((_percent(*total[:2]) + _percent(*total[2:])) / 2 for total in pooled)
     return Score(fmean(by_fold.values()), fb_iou, by_fold, classes)
 

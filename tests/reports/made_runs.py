@@ -100,7 +100,7 @@ def add(path, label, tasks, iou, device=None, seconds=1.0, **method):
         both = 0 if value == "failed" else round(10 * value)
         both, either = (0, both) if target.absent else (both, 1000)
         record = {"position": target.position, "task": target.task, "category": tasks.tasks[target.task].category}
-        record |= {"counts": [both, either, 10_000 - either, 10_000 - both], "status": "ok"}
+        record |= {"picture": target.position, "counts": [both, either, 10_000 - either, 10_000 - both], "status": "ok"}
         record |= {"status": "failed", "error": "Traceback\nValueError: broke\n"} if value == "failed" else {}
         folder.add_record(entry, record | ({"absent": True} if target.absent else {}))
     return entry

@@ -4,7 +4,7 @@ from cdfss.metrics import score
 
 
 def record(category, *counts, **more):
-    return {"position": 0, "task": 0, "category": category, "counts": list(counts), "status": "ok"} | more
+    return {"position": 0, "task": 0, "picture": 0, "category": category, "counts": list(counts), "status": "ok"} | more
 
 
 # Images of 100 pixels. Cat: (10 + 45) / (40 + 60) = 55%, where a mean of targets would give 50. Dog: 4 / 20 = 20%.

@@ -23,6 +23,7 @@ def simulated(generator, classes, seeds, targets, by_reference, by_target, episo
             logit = ease + edge + reference + normal(0, by_reference / 2, sets) + normal(0, 0.5, shape)
             outcomes = np.zeros(area.size, metrics.OUTCOME)
             outcomes["category"] = np.repeat(range(classes), targets)
+            outcomes["picture"] = np.arange(area.size)
             outcomes["task"] = np.arange(area.size) if episodic else outcomes["category"]
             outcomes["counts"][:, 0], outcomes["counts"][:, 1] = (area / (1 + np.exp(-logit))).ravel(), area.ravel()
             run.append(outcomes)
@@ -36,7 +37,7 @@ def coverage(case, independent=False):
     if independent:
         for outcomes in first:
             outcomes["task"] = np.arange(len(outcomes))
-    design = Design(first, [folds] * len(first), list(range(len(first[0]))) * len(first))
+    design = Design(first, [folds] * len(first))
     estimates, margins = [], []
     for _ in range(RUNS):
         runs = simulated(generator, *case)
@@ -73,6 +74,7 @@ def test_where_targets_are_alike_the_interval_is_students_over_seeds():
     ious = [40, 55, 48, 61, 52]
     runs = [np.zeros(6, metrics.OUTCOME) for _ in ious]
     for outcomes, iou in zip(runs, ious, strict=True):
+        outcomes["picture"] = range(6)
         outcomes["counts"][:, :2] = iou * np.array([iou, 100])  # unions differ by seed, and must not weigh
-    design = Design(runs, [{"": ["lung"]}] * 5, list(range(6)) * 5)
+    design = Design(runs, [{"": ["lung"]}] * 5)
     assert design.margin(design.shifts(runs)) == pytest.approx(stats.t.ppf(0.975, 4) * stats.sem(ious), rel=1e-6)

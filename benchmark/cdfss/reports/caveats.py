@@ -56,7 +56,8 @@ def _failed(result: Result) -> str:
 
 
 def _warned(result: Result) -> str:
-    where, texts = [], []
+    where: list[str] = []
+    texts: list[object] = []
     for trial in result.trials:
         warned = {task: log["warning"] for task, log in sorted(trial.preparations.items()) if log.get("warning")}
         where += [f"{trial.category(task)}, seed {trial.info.seed}" for task in list(warned)[:4]]

@@ -51,7 +51,7 @@ def latex_text(text: str) -> str:
 def _character(character: str) -> str:
     if character in _ESCAPES or character.isascii():
         return _ESCAPES.get(character, character)
-    base, *accents = unicodedata.normalize("NFD", character)
+    base, *accents = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{base}}}"
     return f"{{[U+{ord(character):04X}]}}"

@@ -44,7 +44,7 @@ def merge(folders: Sequence[RunFolder]) -> Results:
             lists = [seeds[seed] for seed in sorted(seeds)]
             trials = [_trial(row, info, list(holders[row.info.fingerprint, info.hash])) for info in lists]
             hashes = tuple(info.hash for info in lists)
-            column = columns.setdefault(hashes, Column(lists, [homes[each] for each in hashes]))
+            column = columns.setdefault(hashes, Column(lists, homes[hashes[0]]))
             cells[row, column] = Result(row, column, trials)
     _attach_timings(list(cells.values()), list(manifests.values()))
     _tell_rows_apart(list(rows.values()))
@@ -94,8 +94,8 @@ def _outcomes(folder: RunFolder, entry: Entry, info: ListInfo, errors: dict[int,
     try:
         outcomes = metrics.tabulate(noting_errors(), info.folds)
         positions, counts = outcomes["position"], outcomes["counts"]
-        sound = ((positions >= 0) & (positions < info.targets) & (outcomes["task"] >= 0)).all()
-        sound = sound and (counts >= 0).all() and (counts[:, ::2] <= counts[:, 1::2]).all()
+        sound = bool(((positions >= 0) & (positions < info.targets) & (outcomes["task"] >= 0)).all())
+        sound = sound and bool((counts >= 0).all() and (counts[:, ::2] <= counts[:, 1::2]).all())
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
         sound = False
     if not sound:

@@ -13,7 +13,7 @@ from cdfss import metrics
 from cdfss.errors import BenchError
 from cdfss.records import Entry, Invocation, MethodInfo, Timing
 from cdfss.store import RunFolder
-from cdfss.tasks import ListInfo, TaskList
+from cdfss.tasks import ListInfo
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ class Column:
     """One data set at one shot count, with a task list for each seed. Only results in one column are compared."""
 
     lists: list[ListInfo]
-    home: list[RunFolder]  # a folder that holds each list
+    home: RunFolder  # holds the first list
     variant: str = ""  # a letter, where the report has this data set and shot count with other tasks too
 
     @property
@@ -68,10 +68,6 @@ class Column:
     @property
     def partial(self) -> list[str]:
         return list(dict.fromkeys(reason for info in self.lists for reason in info.partial))
-
-    def tasks(self, index: int = 0) -> TaskList:
-        """Read from disk at each call: a list can be large."""
-        return self.home[index].tasks(self.lists[index].hash)
 
 
 @dataclass(eq=False)

@@ -67,16 +67,7 @@ def _scored(result: Result) -> list[np.ndarray]:
 
 def _design(complete: list[Result]) -> Design | None:
     column, outcomes = complete[0].column, _scored(complete[0])
-    if sum(info.tasks for info in column.lists) < 2 * len(metrics.class_names(column.info.folds)):
-        return None  # known without reading the task lists
-    targets = []
-    for index, own in enumerate(outcomes):
-        samples = [sample for task in column.tasks(index).tasks for sample in (*task.targets, *task.absent)]
-        alike = all(len(metrics.scored(result.trials[index].outcomes)) == len(own) for result in complete)
-        if len(samples) != column.lists[index].targets or not alike:
-            raise BenchError(
-                f"{column.home[index].path}: the records of {column.name} do not fit its tasks. Run with a new --out."
-            )
-        targets += [(samples[position].image, samples[position].crop) for position in own["position"].tolist()]
-    design = Design(outcomes, [info.folds for info in column.lists], targets)
+    if len({tuple(map(len, _scored(result))) for result in complete}) > 1:
+        raise BenchError(f"{column.home.path}: methods' records on {column.name} disagree. Run with a new --out.")
+    design = Design(outcomes, [info.folds for info in column.lists])
     return design if design.sufficient else None

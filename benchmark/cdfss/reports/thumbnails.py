@@ -45,7 +45,7 @@ class Thumbnails:
         """Those that are kept, or can be made from the data."""
         found = {position: case for position in positions if (case := self._read(column, position))}
         if len(found) < len(positions) and (dataset := self._dataset(column.info)):
-            tasks = column.tasks()
+            tasks = column.home.tasks(column.info.hash)
             for target in tasks.targets():
                 if target.position in positions and target.position not in found:
                     task = tasks.tasks[target.task]

@@ -7,7 +7,7 @@ is Student's, with Satterthwaite's degrees of freedom.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +35,8 @@ class Grouping:
 class Design:
     """Which records share a reference set or a target. It is the same for every method on the same task lists."""
 
-    def __init__(self, outcomes: Sequence[np.ndarray], folds: Sequence[metrics.Folds], targets: Sequence[Hashable]):
-        """`outcomes` are any one method's scored ones on each list; `targets` names each one's image, in order."""
+    def __init__(self, outcomes: Sequence[np.ndarray], folds: Sequence[metrics.Folds]) -> None:
+        """`outcomes` are any one method's scored ones, for each list."""
         classes: dict[str, int] = {}
         categories, weights = [], []
         for each, own in zip(outcomes, folds, strict=True):
@@ -47,13 +47,12 @@ class Design:
         category = np.unique(np.concatenate(categories), return_inverse=True)[1]
         seed = np.repeat(np.arange(len(outcomes)), [len(each) for each in outcomes])
         task = np.concatenate([each["task"] for each in outcomes]) * len(outcomes) + seed
-        images: dict[Hashable, int] = {}
-        image = np.array([images.setdefault(target, len(images)) for target in targets])
+        picture = np.concatenate([each["picture"] for each in outcomes])
 
         self.weight = np.concatenate(weights)  # (records,) of its class and seed in the mean
         self.ratios = Grouping.by(seed, category)  # each has its own intersection over union
         records = Grouping(np.arange(len(category)), category, np.bincount(category))
-        self.groupings = [Grouping.by(task, category), Grouping.by(image, category), records]
+        self.groupings = [Grouping.by(task, category), Grouping.by(picture, category), records]
 
     @property
     def sufficient(self) -> bool:

@@ -39,7 +39,7 @@ def spread(results: Results) -> Iterator[Drawing]:
             ious = metrics.target_ious(outcomes if task is None else outcomes[outcomes["task"] == task])
             _strip(ax, ious, list(colours).index(result.row), colours[result.row])
         if task is None:
-            what = f"{count(int(sizes.sum()), 'target')}, {count(np.count_nonzero(sizes), 'reference set')}"
+            what = f"{count(int(sizes.sum()), 'target')}, {count(len(sizes.nonzero()[0]), 'reference set')}"
         else:
             what = f"{trial.category(task)}: {count(int(sizes[task]), 'target')}, one reference set"
         ax.set_title(f"{wrapped(column.name, 50, 1)}\n{wrapped(what, 54, 1)}")
@@ -141,7 +141,7 @@ def _bundle(ax: Axes, curves: list[list[float]], colour: str) -> Line2D:
 
 
 def _curves(log: dict[str, Any]) -> dict[str, list[float]]:
-    loss = log.get("loss")
+    loss: Any = log.get("loss")
     return {name: each for name, each in (loss if isinstance(loss, dict) else {"loss": loss}).items() if _numbers(each)}
 
 
