@@ -10,7 +10,8 @@ from cdfss_methods.reference_masks import resampled
 
 GRID = 256  # SAM's masks
 MOST_REGIONS, LEAST_SHARE = 6, 0.05  # the largest are redrawn, down to this share of the first
-AGREEMENT = 0.6
+AGREEMENT = 0.5  # the IoU with a region below which SAM has drawn something else
+VOTE = 0.15  # of the scores' range: the most that SAM can move one
 
 
 def redraw(sam: Sam, embedding: Tensor, margins: Tensor) -> Tensor:
@@ -40,8 +41,13 @@ def prompt(region: np.ndarray) -> tuple[list[float], list[float]]:
 
 
 def blend(margins: Tensor, regions: Tensor, logits: Tensor) -> Tensor:
+    """Add the vote of each region's closest mask: (H, W), (regions, H, W), (regions, masks, H, W) -> (H, W).
+
+    Where the classifier is sure, it wins: SAM does not know how this class's outlines are drawn.
+    """
     masks = logits > 0
     iou, best = ((masks & regions[:, None]).sum((2, 3)) / (masks | regions[:, None]).sum((2, 3))).max(1)
-    chosen, agrees = logits[torch.arange(len(best)), best], iou > AGREEMENT
-    kept = torch.where(regions[agrees].any(0), -margins, margins)
-    return torch.cat([kept[None], chosen[agrees] / 10]).amax(0)
+    agrees = iou > AGREEMENT
+    untouched = (margins > 0) & ~regions[agrees].any(0)
+    votes = (logits[agrees, best[agrees]] / 2).tanh()
+    return margins + VOTE * torch.cat([votes, 2 * untouched[None].float() - 1]).amax(0)
