@@ -28,7 +28,7 @@ class Dino(nn.Module):
     def __init__(self, runtime: Runtime, family: DinoFamily = "dinov2") -> None:
         super().__init__()
         self.runtime, self.family = runtime, family
-        self.model: Any = frozen(stock_dino(runtime, family), runtime)
+        self.model = frozen(stock_dino(runtime, family), runtime)
         self.part = Part(runtime)
         self.width: int = self.model.embed_dim
         self.patch: int = self.model.patch_embed.patch_size[0]
@@ -38,7 +38,7 @@ class Dino(nn.Module):
     @classmethod
     def shared(cls, runtime: Runtime, family: DinoFamily = "dinov2") -> Self:
         """The one copy that all methods of this runtime use."""
-        return runtime.shared((cls, family), lambda: cls(runtime, family))
+        return runtime.shared((cls.__name__, family), lambda: cls(runtime, family))
 
     def encode(
         self,
@@ -84,7 +84,7 @@ class Dino(nn.Module):
         return stacked.unflatten(2, (pixels.shape[-2] // self.patch, -1))
 
 
-def stock_dino(runtime: Runtime, family: DinoFamily = "dinov2") -> nn.Module:
+def stock_dino(runtime: Runtime, family: DinoFamily = "dinov2") -> Any:
     """timm's model as it comes, on the CPU. A checkpoint's own shapes decide which model that is."""
     weights = dino_weights(runtime, family)
     if (path := runtime.path(weights)) is None:

@@ -52,7 +52,7 @@ class Sam(nn.Module):
     @classmethod
     def shared(cls, runtime: Runtime) -> Self:
         """The one copy that all methods of this runtime use."""
-        return runtime.shared(cls, lambda: cls(runtime))
+        return runtime.shared(cls.__name__, lambda: cls(runtime))
 
     def encode(self, images: Sequence[Tensor], *, pad: bool = False) -> list[Tensor]:
         """(3, H, W) uint8 images -> (256, 64, 64) each, shared through `runtime.encodings`.
