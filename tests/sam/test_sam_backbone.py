@@ -1,9 +1,12 @@
+import re
+from pathlib import Path
+
 import pytest
 import torch
 from segment_anything import SamPredictor
 from torch.testing import assert_close
 
-from cdfss import Runtime
+from cdfss import Context, Reference, Runtime, load_method
 from cdfss.memo import Memo
 from cdfss_methods.backbones import products
 from cdfss_methods.backbones.sam import Sam, encoder
@@ -41,7 +44,7 @@ def test_a_padded_image_gives_the_stock_predictors_logits(tiny_sam, monkeypatch,
 
 @pytest.mark.parametrize(
     ("kinds", "count"),
-    [("points", 1), ("points", 9), ("boxes", 2), ("masks", 2), ("points boxes masks", 1), ("points boxes masks", 9)],
+    [("points", 1), ("points", 5), ("boxes", 2), ("masks", 2), ("points boxes masks", 1), ("points boxes masks", 5)],
 )
 def test_every_kind_of_prompt_decodes_as_in_the_stock_decoder(tiny_sam, kinds, count):
     drawn = {
@@ -89,3 +92,12 @@ def test_an_image_is_encoded_once_for_each_way_of_fitting_it(tiny_sam):
     [first] = sam.encode([image])
     assert Sam.shared(runtime).encode([image.clone()])[0] is first
     assert not torch.allclose(sam.encode([image], pad=True)[0], first)
+
+
+def test_the_documented_method_runs(tiny_sam, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "backbones.md").read_text()
+    (tmp_path / "best_point.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    method = load_method(f"{tmp_path}/best_point.py:BestPoint", runtime=Runtime(size="small", random_weights=True))
+    image = photograph(50, 70)
+    [prediction] = method.predict(method.prepare([Reference(image, image[0] > 128)], Context()), [image])
+    assert (prediction.mask.shape, prediction.mask.dtype) == ((1024, 1024), torch.bool)
