@@ -123,6 +123,16 @@ def test_a_hash_follows_contents_and_rules_and_not_the_place(tmp_path):
     assert tasks_of("folder:here", tmp_path)[1].info.hash != drawn.info.hash
 
 
+def test_a_new_setting_changes_no_hash_until_it_is_set():
+    dataset, drawn = tasks_of(f"folder:{trees.own_folder(Path('mine'))}", "data")
+
+    class Later(PROTOCOLS["paper"].Settings):
+        added: int = 0
+
+    hashes = [make_task_list("mine", dataset, PROTOCOLS["paper"](Later(added=each)), 1, 0).info.hash for each in (0, 1)]
+    assert hashes[0] == drawn.info.hash != hashes[1]
+
+
 @pytest.mark.parametrize("protocol", ["paper", "gf-sam"])
 @pytest.mark.parametrize("merged", [False, True])
 def test_absent_targets_lack_the_class_and_change_nothing_else(tmp_path, protocol, merged):

@@ -42,12 +42,11 @@ def make_task_list(
     if absent:
         notes += _add_absent(tasks, dataset, absent)
     covered = {task.category for task in tasks}
-    settings = {
-        "dataset": dataset.settings.model_dump(mode="json"),
-        "protocol": protocol.settings.model_dump(mode="json"),
-    }
+    owners = {"dataset": dataset.settings, "protocol": protocol.settings}
     # The protocol and the settings decide how a label is read, which the files alone do not say.
-    rules = [type(dataset).__name__, protocol.name, settings]
+    # Defaults are left out, so that a setting added in a later release changes no hash.
+    changed = {owner: each.model_dump(mode="json", exclude_defaults=True) for owner, each in owners.items()}
+    rules = [type(dataset).__name__, protocol.name, protocol.size, changed]
     files = file_hashes(dataset, tasks)
     info = ListInfo(
         hash=tasks_hash(rules, tasks, files),
@@ -70,7 +69,7 @@ def make_task_list(
         partial=partial,
         skipped=skipped,
         notes=notes,
-        settings=settings,
+        settings={owner: each.model_dump(mode="json") for owner, each in owners.items()},
         citation=dataset.citation,
     )
     return TaskList(info, tuple(tasks), files)
