@@ -12,7 +12,7 @@ from cdfss.reports.standings import Standings, comparable
 
 ALL_PAIRS_UP_TO = 6  # methods; past that, each is set against the leader and the one just ahead
 FEW_REFERENCE_SETS = 5
-MINIATURE = "Miniature model, ranked apart"
+LEAGUES = {True: "On the miniature model, ranked apart", False: "Not on the miniature"}
 SIGNS = {
     "=": "within noise: the 95% interval of the paired difference includes 0.",
     "†": "some targets failed, and are scored as empty masks.",
@@ -56,12 +56,12 @@ def grid(
     groups: dict[str, list[list[Cell]]] = {}
     rows = [row for row in results.rows if any((row, column) in results.cells for column in columns)]
     mixed = len({row.info.miniature for row in rows}) > 1
-    for row in sorted(rows, key=lambda row: row.info.miniature):
+    for row in rows:
         line = [Cell(row.name)]
         for result in (results.cells.get((row, column)) for column in columns):
             empty = Cell(BLANK.text, marks=signs(result)) if result else BLANK
             line += cells(result) if result and result.scores else [empty] * (len(heads) // len(columns))
-        groups.setdefault(MINIATURE if mixed and row.info.miniature else "", []).append(line)
+        groups.setdefault(LEAGUES[row.info.miniature] if mixed else "", []).append(line)
     return explained(Table(title, [("", "Method"), *heads], groups), columns)
 
 
