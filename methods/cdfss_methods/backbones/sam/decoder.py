@@ -19,6 +19,7 @@ def project_image(decoder: Any, image: Tensor, positions: Tensor) -> list[Tensor
     """The share of each cross-attention's image side that all prompts have in common, as (H, D, N).
 
     That is the positions, and in the first layer the image too, if `image` is (1, N, C) and not one for each prompt.
+    Last come the first layer's values, for that case.
     """
     first, second = decoder.transformer.layers
     start = positions + image[0] if len(image) == 1 else positions
@@ -33,6 +34,7 @@ def project_image(decoder: Any, image: Tensor, positions: Tensor) -> list[Tensor
         keys(second.cross_attn_token_to_image, positions),
         second.cross_attn_image_to_token.q_proj(positions),
         keys(decoder.transformer.final_attn_token_to_image, positions),
+        linear(image[0], first.cross_attn_token_to_image.v_proj.weight),
     ]
     return [side.T.contiguous().unflatten(0, (first.self_attn.num_heads, -1)) for side in sides]
 
@@ -59,14 +61,17 @@ def decode(
             tokens = layer.norm1(tokens + layer.self_attn(tokens + start, tokens + start, tokens))
         else:
             tokens = layer.norm1(layer.self_attn(tokens, tokens, tokens))
-        read = _read(layer.cross_attn_token_to_image, tokens + start, image, projected[2 * depth], own, attention_bias)
+        values = None if own else projected[5]
+        read = _read(
+            layer.cross_attn_token_to_image, tokens + start, image, projected[2 * depth], values, attention_bias
+        )
         tokens = layer.norm2(tokens + read)
         tokens = layer.norm3(tokens + layer.mlp(tokens))
         written = _write(layer.cross_attn_image_to_token, tokens + start, tokens, image, projected[2 * depth + 1], own)
         image = layer.norm4(written)
     used = [0, *(1 + output for output in outputs)]  # the IoU token, and the masks'
     tokens, start = (torch.stack([x[:, index] for index in used], 1) for x in (tokens, start))
-    read = _read(transformer.final_attn_token_to_image, _plus(tokens + start, target), image, projected[-1], True, None)
+    read = _read(transformer.final_attn_token_to_image, _plus(tokens + start, target), image, projected[4], None, None)
     tokens = transformer.norm_final_attn(tokens + read)
     heads = decoder.output_hypernetworks_mlps
     kernels = torch.stack([heads[output](tokens[:, 1 + place]) for place, output in enumerate(outputs)], 1)
@@ -82,22 +87,27 @@ def _logits(tokens: Tensor, image: Tensor, weight: Tensor, projected: Tensor, ow
     """Projected tokens (P, T, H * D) against the image as `weight` would project it -> (P, H * T, N)."""
     heads, width = projected.shape[:2]
     tokens = tokens.unflatten(-1, (heads, width)).transpose(1, 2) * width**-0.5
-    logits = (tokens @ projected).flatten(1, 2)
+    logits = torch.einsum("phtd,hdn->phtn", tokens, projected).flatten(1, 2)
     if not own:
         return logits
     probes = torch.einsum("phtd,hdc->phtc", tokens, weight.unflatten(0, (heads, width))).flatten(1, 2)
     return torch.baddbmm(logits, probes, image.mT)
 
 
-def _read(attn: Any, queries: Tensor, image: Tensor, projected: Tensor, own: bool, bias: Tensor | None) -> Tensor:
-    """Tokens attend to the image: (P, T, C)."""
-    weights = _logits(attn.q_proj(queries), image, attn.k_proj.weight, projected, own).softmax(-1)
+def _read(
+    attn: Any, queries: Tensor, image: Tensor, projected: Tensor, values: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    """Tokens attend to the image, whose `values` come projected if all prompts share it: (P, T, C)."""
+    weights = _logits(attn.q_proj(queries), image, attn.k_proj.weight, projected, values is None).softmax(-1)
     if bias is not None:
         weights = (weights + bias).softmax(-1)
-    pooled = weights @ image if len(image) > 1 else linear(weights, image[0].T)
     heads = (attn.num_heads, -1)
-    values = torch.einsum("phtc,hdc->pthd", pooled.unflatten(1, heads), attn.v_proj.weight.unflatten(0, heads))
-    return attn.out_proj(values.flatten(2) + attn.v_proj.bias)
+    if values is None:
+        pooled = (weights @ image).unflatten(1, heads)
+        mixed = torch.einsum("phtc,hdc->pthd", pooled, attn.v_proj.weight.unflatten(0, heads))
+    else:
+        mixed = torch.einsum("phtn,hdn->pthd", weights.unflatten(1, heads), values)
+    return attn.out_proj(mixed.flatten(2) + attn.v_proj.bias)
 
 
 def _write(attn: Any, keys: Tensor, tokens: Tensor, image: Tensor, projected: Tensor, own: bool) -> Tensor:

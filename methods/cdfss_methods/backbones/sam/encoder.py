@@ -17,7 +17,8 @@ class FusedBlock(Block):
     """The stock block's weights and result."""
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self._attend(self.norm1(x))
+        with torch.autocast("cpu", enabled=False):  # a CPU's bf16 would add most of its error here, and save little
+            x = x + self._attend(self.norm1(x))
         return x + self.mlp(self.norm2(x))
 
     def _attend(self, x: Tensor) -> Tensor:
@@ -62,18 +63,15 @@ def attend_folded(attn: Any, query: Tensor, key: Tensor, value: Tensor) -> Tenso
     return attention(query, torch.cat([key, codes], -1), value, scale=1.0)
 
 
-@torch.autocast("cpu", enabled=False)  # bf16 is no faster here, and is too coarse for logits
 def attend_in_slices(attn: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     """The bias is built for a few queries of one head at a time, so that it stays in the cache."""
     heads = []
     for head in zip(query.split(1, 1), key.split(1, 1), value.split(1, 1), strict=True):
-        q, k, v = (x.to(torch.float32, memory_format=torch.contiguous_format, copy=True) for x in head)
-        slices = zip(
-            *(x.contiguous().split(_QUERIES, 2) for x in (q.flatten(2, 3), *position_biases(attn, q))), strict=True
-        )
+        q, k, v = (x.contiguous() for x in head)
+        slices = [x.contiguous().split(_QUERIES, 2) for x in (q.flatten(2, 3), *position_biases(attn, q))]
         mixed = [
             F.scaled_dot_product_attention(some, k, v, (by_row[..., None] + by_column[..., None, :]).flatten(-2))
-            for some, by_row, by_column in slices
+            for some, by_row, by_column in zip(*slices, strict=True)
         ]
         heads.append(torch.cat(mixed, 2)[:, 0])
     return torch.stack(heads, 2).transpose(1, 2)

@@ -74,9 +74,11 @@ class Sam(nn.Module):
     def features(self, pixels: Tensor) -> Tensor:
         """Normalised (B, 3, 1024, 1024) -> (B, 256, 64, 64). Keeps nothing."""
         encoder = self.model.image_encoder
+        exact = 2 if self.encoder_part.dtype == torch.bfloat16 else 0  # the first blocks magnify rounding the most
+        early, late = nn.Sequential(*encoder.blocks[:exact]), nn.Sequential(*encoder.blocks[exact:])
         with self.encoder_part.computing(torch.float32):  # the two ends cost little, and their errors count in full
             tokens = encoder.patch_embed(pixels.contiguous(memory_format=torch.channels_last)) + encoder.pos_embed
-            tokens = self.encoder_part.run(nn.Sequential(*encoder.blocks), tokens)
+            tokens = self.encoder_part.run(late, early(tokens))
             return encoder.neck(tokens.permute(0, 3, 1, 2)).contiguous()
 
     @torch.no_grad()
