@@ -4,6 +4,6 @@ ablation: true
 datasets: [isic, chest-xray, deepglobe, suim]
 methods:
   - ri-sam3
-  - {method: ri-sam3, sweep: {steps: [25, 50, 200]}}
+  - {method: ri-sam3, sweep: {steps: [20, 40, 160]}}
   - {method: ri-sam3, sweep: {words: [1, 4]}}
   - {method: ri-sam3, sweep: {margin: [0.1, 0.5]}}

@@ -28,7 +28,7 @@ def test_the_branches_are_independent(invert, pools, changed, other):
 
 
 def test_stage_two_moves_alpha_alone(invert, pools):
-    before, after = (invert(pools["kite"][:1], recipe="plain", mix_steps=steps)[1] for steps in (0, 3))
+    before, after = (invert(pools["kite"][:1], recipe="plain", mix_steps=steps)[1] for steps in (0, 10))
     assert torch.equal(before["word"], after["word"]) and torch.equal(before["concept"], after["concept"])
     assert before["alpha"].tolist() == [0.5] * 3
     assert len(set(after["alpha"].tolist()) - {0.5}) == 3
@@ -51,9 +51,9 @@ def test_one_branch_alone_ignores_the_other(invert, pools, used, unused):
 
 
 def test_a_saved_state_predicts_the_same_with_no_reference_and_no_text_encoder(invert, pools):
-    reference = Reference(pools["towel"][0].image.clone(), pools["towel"][0].mask)
-    picture, targets = weakref.ref(reference.image), [each.image for each in pools["towel"][1:4]]
-    method, state, _ = invert([reference], start="blue")
+    reference = Reference(pools["lifebuoy"][0].image.clone(), pools["lifebuoy"][0].mask)
+    picture, targets = weakref.ref(reference.image), [each.image for each in pools["lifebuoy"][1:4]]
+    method, state, _ = invert([reference], start="red")
     expected, saved = method.predict(state, targets), save(state)
     del reference
     gc.collect()
@@ -80,9 +80,9 @@ def test_accumulating_over_references_equals_one_batch(invert, pools, monkeypatc
 
 
 def test_a_rate_far_too_high_leaves_the_robust_recipe_no_worse_than_its_start(invert, pools):
-    wild = {"start": "green", "word_rate": 10, "concept_rate": 10}
-    robust, plain = (invert(pools["seaweed"][:1], recipe=recipe, **wild)[2] for recipe in ("robust", "plain"))
-    assert robust["loss"]["mix"][0] <= robust["loss"]["word"][0] + 1e-3 < plain["loss"]["mix"][0]
+    wild = {"start": "orange star", "word_rate": 10, "concept_rate": 10}
+    robust, plain = (invert(pools["starfish"][:1], recipe=recipe, **wild)[2] for recipe in ("robust", "plain"))
+    assert robust["loss"]["mix"][0] <= robust["loss"]["word"][0] + 0.06 < plain["loss"]["mix"][0]
 
 
 def test_the_start_is_the_word_that_fits_the_reference(invert, pools):

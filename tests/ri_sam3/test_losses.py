@@ -53,8 +53,11 @@ def test_the_objective_is_their_weighted_sum():
         def decode(self, features, text):
             return Decoded(SCORES, torch.tensor([log(3)]), None, torch.eye(3)[None], torch.zeros(1, 3), MASKS)
 
-    total = Objective(Fixed(), 2, 3, 5, 0.2).of_texts(torch.zeros(1, 1, 1), Features(*torch.zeros(4, 1)), TARGET)
-    assert total.item() == pytest.approx(BCE + DICE + 2 * QUALITY + 3 * RANKING + 5 * PRESENCE)
+    objective, text, seen = Objective(Fixed(), 2, 3, 5, 0.2, 7), torch.zeros(1, 1), Features(*torch.zeros(4, 1))
+    total = BCE + DICE + 2 * QUALITY + 3 * RANKING + 5 * PRESENCE
+    assert objective.of_texts(text[None], seen, TARGET).item() == pytest.approx(total)
+    alphas = torch.tensor([[0.5, 0.25]])
+    assert objective.of_alphas(text, text, alphas, seen, TARGET).item() == pytest.approx(total + 7 * (0 + 0.25) / 2)
 
 
 def test_alpha_is_the_words_share_in_each_layer():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import cycle, islice
 
@@ -55,7 +55,7 @@ class Examples:
             features = Features.join([self.sam3.encode_alone(view.image) for view in views])
             masks = [view.mask.to(features.fine.device)[None, None].float() for view in views]
             shares = [F.interpolate(mask, features.fine.shape[2:], mode="bilinear", antialias=True) for mask in masks]
-            batches.append((features, torch.cat(shares)[:, 0]))
+            batches.append((features, torch.cat(shares)[:, 0].clamp(0, 1)))
         return batches
 
     def mean(
@@ -80,7 +80,7 @@ class Inverter:
         self.sam3, self.settings = sam3, settings
         self.robust = settings.recipe == "robust"
         self.weights = (settings.quality, settings.ranking, settings.presence, settings.margin)
-        self.objective = Objective(sam3.network, *self.weights)
+        self.objective = Objective(sam3.network, *self.weights, settings.evenness * self.robust)
         # CUDA graphs, since launching a step's kernels takes longer than running them.
         self.of_branches, self.of_mix = (
             compiled(losses, sam3.runtime, COMPILE_AFTER, mode="reduce-overhead", dynamic=False)
@@ -92,10 +92,10 @@ class Inverter:
         settings, memo = self.settings, self.sam3.runtime.memo
         examples = Examples(self.sam3, references, settings.augment)
         # Each key adds what its stage depends on, so variants share the stages that they agree on.
-        key: Hashable = ("ri-sam3", examples.key, self.weights, settings.words)
+        key: Hashable = ("ri-sam3", examples.key, settings.words)
         start = class_name(context) if settings.from_name else settings.start.strip()
         start = start or (memo.get(key, partial(self.best_start, examples)) if self.robust else STARTS[0])
-        key = (key, start, self.robust, settings.steps, settings.word_rate, settings.concept_rate)
+        key = (key, start, self.weights, self.robust, settings.steps, settings.word_rate, settings.concept_rate)
         branches = memo.get(key, partial(self.fit_branches, examples, start))
 
         frame = self.frame(start)
@@ -105,7 +105,7 @@ class Inverter:
         if settings.branches != "both":
             curves, learned = {settings.branches: curves[settings.branches]}, {"one": learned[settings.branches]}
         elif settings.mix != "fixed":
-            key = (key, settings.mix, settings.mix_steps, settings.mix_rate)
+            key = (key, settings.mix, settings.mix_steps, settings.mix_rate, settings.evenness)
             mix = memo.get(key, partial(self.fit_mix, examples, branches))
             alpha = mix.leaves[0].sigmoid().expand_as(alpha)
             curves["mix"], learned["mix"] = mix.curves[0], len(mix.leaves[0])
@@ -128,9 +128,11 @@ class Inverter:
         return self.sam3.embed([first, *islice(cycle(middle or [last]), self.settings.words), last])
 
     def best_start(self, examples: Examples) -> str:
+        """By the mask loss alone: the quality loss is highest where SAM3 is surest, so it would favour vague words."""
         distinct = list({tuple(self.sam3.tokens(phrase)): phrase for phrase in reversed(STARTS)}.values())
         texts = self.sam3.encode_text(torch.stack([self.frame(phrase) for phrase in distinct]))
-        return distinct[self.lowest_loss(examples, texts)]
+        masks_only = replace(self.objective, quality=0, ranking=0, presence=0)
+        return distinct[self.lowest(masks_only.of_texts, texts, examples)]
 
     def fit_branches(self, examples: Examples, start: str) -> Branches:
         """Stage 1. It always fits both, so that a branch's result is the same in every variant that uses it."""
@@ -148,17 +150,19 @@ class Inverter:
         """Stage 2. Two good branches can mix badly, so the robust recipe may start near one of them."""
         fixed, depth = [branches.word, branches.concept], self.sam3.depth
         starts = branches.word.new_tensor(MIX_STARTS)[:, None].repeat(1, depth)
-        chosen = self.lowest_loss(examples, mixed(*fixed, starts.sigmoid())) if self.robust else 0
+        losses = partial(self.objective.of_alphas, *fixed)
+        chosen = self.lowest(losses, starts.sigmoid(), examples) if self.robust else 0
         logits = starts[chosen, : depth if self.settings.mix == "layers" else 1]
         evaluate = partial(examples.mean, Gradients(self.sam3.detector), self.of_mix, fixed)
         return descend(evaluate, [logits], [self.settings.mix_rate], self.settings.mix_steps, self.robust)
 
-    def lowest_loss(self, examples: Examples, texts: Tensor) -> int:
-        totals = torch.zeros(len(texts), device=texts.device)
+    def lowest(self, losses: Callable[..., Tensor], candidates: Tensor, examples: Examples) -> int:
+        """Which of the candidates has the lowest loss over all the references."""
+        totals = torch.zeros(len(candidates), device=candidates.device)
         for features, targets in examples.batches:
             size = max(1, PASS_TOKENS // (len(features) * self.sam3.grid**2))
-            run = partial(self.sam3.detector.run, self.objective.of_texts)
-            totals += torch.cat([run(few, features, targets) for few in texts.split(size)])
+            run = partial(self.sam3.detector.run, losses)
+            totals += torch.cat([run(few, features, targets) for few in candidates.split(size)])
         return int(totals.argmin())
 
     def fit_to_references(self, examples: Examples, text: Tensor) -> float:

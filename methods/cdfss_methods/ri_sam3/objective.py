@@ -22,6 +22,7 @@ class Objective:
     ranking: float
     presence: float
     margin: float
+    evenness: float = 0.0
 
     def of_texts(self, texts: Tensor, features: Features, targets: Tensor) -> Tensor:
         """`texts` is (P, T, C) or (P, L, T, C). Returns each one's loss (P,), summed over the references."""
@@ -48,8 +49,12 @@ class Objective:
         self, leaves: Sequence[Tensor], features: Features, targets: Tensor, word: Tensor, concept: Tensor
     ) -> Tensor:
         """Stage 2: (1,). The leaf holds the logit of each layer's α, or one for all."""
-        alpha = leaves[0].sigmoid().expand(1, self.network.depth)
-        return self.of_texts(mixed(word, concept, alpha), features, targets)
+        return self.of_alphas(word, concept, leaves[0].sigmoid().expand(1, self.network.depth), features, targets)
+
+    def of_alphas(self, word: Tensor, concept: Tensor, alphas: Tensor, features: Features, targets: Tensor) -> Tensor:
+        """(P, L) -> (P,)."""
+        lopsided = (2 * alphas - 1).square().mean(1)
+        return self.of_texts(mixed(word, concept, alphas), features, targets) + self.evenness * len(features) * lopsided
 
 
 def framed(words: Tensor, frame: Tensor) -> Tensor:

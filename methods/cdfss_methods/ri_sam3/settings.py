@@ -16,11 +16,11 @@ class RISam3Settings(Settings):
     """Start from the class name."""
     words: int = Field(9, ge=1, le=30)
     """Soft words. There are two more concept tokens than words."""
-    steps: int = Field(100, ge=0, le=100_000)
+    steps: int = Field(80, ge=0, le=100_000)
     """Of stage 1, which fits the words and the concept tokens."""
-    word_rate: float = Field(0.1, gt=0, le=10)
+    word_rate: float = Field(0.25, gt=0, le=10)
     """Adam's rate for the words, as a share of the root mean square of the starting embeddings."""
-    concept_rate: float = Field(0.05, gt=0, le=10)
+    concept_rate: float = Field(0.08, gt=0, le=10)
     """Likewise for the concept tokens."""
     branches: Literal["both", "word", "concept"] = "both"
     """What prompts SAM3. `word` is ordinary textual inversion."""
@@ -30,18 +30,26 @@ class RISam3Settings(Settings):
     """Of stage 2, which fits α."""
     mix_rate: float = Field(0.3, gt=0, le=10)
     """Adam's rate for the logit of α."""
-    quality: float = Field(1.0, ge=0, le=1000)
-    """Weight of the loss that ties each query's score to its mask's soft IoU."""
-    ranking: float = Field(1.0, ge=0, le=1000)
+    evenness: float = Field(0.05, ge=0, le=1000)
+    """In the robust recipe, the loss that a branch must save to be used alone. A mix averages out their errors."""
+    quality: float = Field(0.01, ge=0, le=1000)
+    """Weight of the loss that ties each query's score to its mask's soft IoU.
+
+    Small, since SAM3 is trained to score duplicate masks low, which this loss works against.
+    """
+    ranking: float = Field(0.1, ge=0, le=1000)
     """Weight of the loss that puts the best mask's score above the others."""
-    presence: float = Field(1.0, ge=0, le=1000)
+    presence: float = Field(0.1, ge=0, le=1000)
     """Weight of the loss that says the class is there."""
     margin: float = Field(0.2, ge=0, le=24)
     """Of the ranking loss, in logits."""
     augment: Literal["none", "mirror", "flips"] = "none"
     """Also fit each reference's mirror image, or its three flips, at two or four times the cost."""
-    threshold: float = Field(0.5, ge=0, le=1)
-    """A query's mask is kept if its score times the presence score is over this. 0 keeps all, as the mask loss does."""
+    threshold: float = Field(0.25, ge=0, le=1)
+    """A query's mask is kept if its score times the presence score is over this. 0 keeps all, as the mask loss does.
+
+    Under Meta's 0.5, since the quality target of one instance of two is about 0.5.
+    """
     fallback: bool = True
     """Where no query is kept, take the best one."""
 
