@@ -44,6 +44,23 @@ def test_an_overflow_is_redone_in_fp32(invert, miniature, pools, part, layer):
     assert getattr(miniature, part).redone
 
 
+def test_types_mix_correctly_under_real_autocast(invert, miniature, pools, monkeypatch):
+    """Emulation keeps every tensor in fp32, so it would hide a product of two types."""
+
+    def run():
+        method, state, logged = invert(pools["seaweed"][:2], start="green", steps=2, mix_steps=1)
+        image = pools["seaweed"][2].image
+        boxed = miniature.encode_with_boxes([image], torch.tensor([[[0.5, 0.5, 0.3, 0.3]]]))
+        return logged["loss"]["concept"][0], logged["fit"], method.predict(state, [image])[0].score, boxed.geometry
+
+    exact = run()
+    for part in (miniature.vision, miniature.detector):
+        monkeypatch.setattr(part, "_cpu", torch.float16)
+    halved = run()
+    torch.testing.assert_close(halved, exact, rtol=0, atol=0.05)
+    assert halved[2] != exact[2] and not miniature.detector.redone
+
+
 def test_small_gradients_survive_fp16(miniature):
     with emulated_fp16():
         _, (gradient,) = Gradients(miniature.detector)(

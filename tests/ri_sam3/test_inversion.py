@@ -80,9 +80,10 @@ def test_accumulating_over_references_equals_one_batch(invert, pools, monkeypatc
 
 
 def test_a_rate_far_too_high_leaves_the_robust_recipe_no_worse_than_its_start(invert, pools):
-    wild = {"start": "orange star", "word_rate": 10, "concept_rate": 10}
+    wild = {"start": "orange star", "word_rate": 10, "concept_rate": 10, "evenness": 0}
     robust, plain = (invert(pools["starfish"][:1], recipe=recipe, **wild)[2] for recipe in ("robust", "plain"))
-    assert robust["loss"]["mix"][0] <= robust["loss"]["word"][0] + 0.06 < plain["loss"]["mix"][0]
+    start = robust["loss"]["word"][0]
+    assert robust["loss"]["mix"][0] <= start + 1e-3 < plain["loss"]["mix"][0]
 
 
 def test_the_start_is_the_word_that_fits_the_reference(invert, pools):

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 from cdfss import Check, Context, Reference, Runtime
-from cdfss.errors import cause
+from cdfss.errors import cause, unknown
 from cdfss_methods.backbones.sam3 import sam3_weights
 from cdfss_methods.backbones.sam3.stock import stock_segment, stock_text
 from cdfss_methods.ri_sam3 import RISam3
@@ -21,6 +21,9 @@ STEPS = 12
 
 def checks(runtime: Runtime) -> Iterator[Check]:
     method = RISam3(RISam3.Settings(start="object", steps=STEPS, mix_steps=2), runtime)
+    used = {weights.name for weights in method.weights()}
+    for name in runtime.weights.keys() - used:  # or other weights than the user's would be checked
+        raise unknown("weights name", name, used)
     for weights in method.weights():
         runtime.path(weights)  # missing weights are bad input, not a failed check
     steps = {
