@@ -57,7 +57,7 @@ def write_masks(root: Path, count: int) -> None:
 
 def measure(name: str, root: Path) -> str:
     os.environ["CDFSS_CACHE"] = str(root / "cache")
-    dataset = open_dataset(name, root, {"folds": 0} if name == "coco-20i" else {})
+    dataset = open_dataset(name, root, {"folds": 0, "splits": root / "splits/val"} if name == "coco-20i" else {})
     marks = [time.perf_counter()]
     samples = sum(len(category.samples) for category in dataset.index)
     for seed in (0, 1):

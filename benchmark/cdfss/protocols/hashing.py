@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
 from cdfss.dataset import Dataset
@@ -11,6 +12,7 @@ from cdfss.errors import BenchError
 from cdfss.tasks import Task
 
 CHUNK = 64  # files for a thread at a time
+THREADS, THREADED_ABOVE = 4, 64 << 10  # bytes; on small files, threads only wait for each other
 _known: WeakKeyDictionary[Dataset, dict[str, str]] = WeakKeyDictionary()  # a run's lists share most of their files
 
 
@@ -30,7 +32,10 @@ def file_hashes(dataset: Dataset, tasks: Sequence[Task]) -> dict[str, str]:
             except OSError as error:
                 raise BenchError(f"Cannot read {dataset.root / path}: {error.strerror}. Restore the file.") from None
 
-    with ThreadPoolExecutor(4) as pool:
+    threads = 1
+    with suppress(OSError, IndexError):
+        threads = THREADS if (dataset.root / new[0]).stat().st_size > THREADED_ABOVE else 1
+    with ThreadPoolExecutor(threads) as pool:
         list(pool.map(digest, range(0, len(new), CHUNK)))
     return {path: known[path] for path in paths}
 
