@@ -180,7 +180,7 @@ def muon(matrices: list[nn.Parameter], momenta: dict[int, Tensor], rate: float) 
             groups[gradient.shape].append((weight, gradient.lerp(momentum, 0.9)))
     for (rows, columns), members in groups.items():
         steps = torch.stack([update.T if rows > columns else update for _, update in members])
-        steps = F.normalize(steps, dim=(1, 2)).bfloat16()
+        steps = F.normalize(steps.flatten(1)).view(steps.shape).bfloat16()
         for _ in range(5):
             gram = steps @ steps.mT
             steps = torch.baddbmm(steps, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), steps, beta=3.4445)

@@ -22,7 +22,7 @@ class Sam3Name(Method):
     licence = "SAM License"
 
     class Settings(settings.Settings):
-        threshold: float = Field(0.5, ge=0, le=1)
+        threshold: float = Field(default=0.5, ge=0, le=1)
         """A query's mask is kept if its score times the presence score is over this."""
         fallback: bool = False
         """Where no query is kept, take the best one: the non-empty control."""

@@ -35,9 +35,9 @@ class FssSam3(Method):
         """Prompt with the class name too, as the authors do by default."""
         reference: Literal["below", "above"] = "below"
         """Where a single reference goes. The authors put it below for COCO-20i, and above for PASCAL-5i."""
-        share: float | None = Field(None, ge=0.1, le=0.9)
+        share: float | None = Field(default=None, ge=0.1, le=0.9)
         """How much of the canvas's side the references take. By default 0.6 for one, and 0.3 for more."""
-        threshold: float = Field(0.5, ge=0, le=1)
+        threshold: float = Field(default=0.5, ge=0, le=1)
         """A query's mask is kept if its score times the presence score is over this."""
 
     @property

@@ -148,12 +148,12 @@ class Inverter:
 
     def fit_mix(self, examples: Examples, branches: Branches) -> Descent:
         """Stage 2. Two good branches can mix badly, so the robust recipe may start near one of them."""
-        fixed, depth = [branches.word, branches.concept], self.sam3.depth
+        depth = self.sam3.depth
         starts = branches.word.new_tensor(MIX_STARTS)[:, None].repeat(1, depth)
-        losses = partial(self.objective.of_alphas, *fixed)
+        losses = partial(self.objective.of_alphas, branches.word, branches.concept)
         chosen = self.lowest(losses, starts.sigmoid(), examples) if self.robust else 0
         logits = starts[chosen, : depth if self.settings.mix == "layers" else 1]
-        evaluate = partial(examples.mean, Gradients(self.sam3.detector), self.of_mix, fixed)
+        evaluate = partial(examples.mean, Gradients(self.sam3.detector), self.of_mix, [branches.word, branches.concept])
         return descend(evaluate, [logits], [self.settings.mix_rate], self.settings.mix_steps, self.robust)
 
     def lowest(self, losses: Callable[..., Tensor], candidates: Tensor, examples: Examples) -> int:

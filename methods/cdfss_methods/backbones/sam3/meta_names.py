@@ -98,7 +98,7 @@ _PARTS: dict[str, tuple[str, dict[str, str]]] = {
 
 def from_meta(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The detector's tensors, named as Meta's image model has them, in the names and layouts of `Sam3Model`."""
-    converted = {}
+    converted: dict[str, Tensor] = {}
     for old, tensor in tensors.items():
         name = _renamed(old)
         if fused := re.fullmatch(r"(.+\.)(?:qkv\.|in_proj_)(weight|bias)", name):
