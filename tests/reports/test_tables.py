@@ -1,7 +1,9 @@
 import csv
+from pathlib import Path
 
 import pytest
 
+from cdfss.config import make_config
 from cdfss.reports import report
 from cdfss.reports.published import published
 from cdfss.store import RunFolder
@@ -164,7 +166,12 @@ def test_quoted_figures_stand_apart_with_their_known_mismatches(tmp_path):
     [
         ({}, {}, True),
         ({"protocol": "paper"}, {}, False),
-        ({"size": 400}, {}, False),
+        ({"settings": {"protocol": {"score_size": 1024}, "dataset": {"order": "auto"}}}, {}, True),
+        ({"settings": {"protocol": {"score_size": 400}}}, {}, False),
+        ({"settings": {"protocol": {"episodes": 10}}}, {}, False),
+        ({"settings": {"dataset": {"order": "insid3"}}}, {}, False),
+        ({}, {"settings": {"max_points": 4}}, False),
+        ({}, {"size": "", "imported": True}, True),
         ({"partial": ["36 of 2,594 samples"]}, {}, False),
         ({"dataset": "suim"}, {}, False),
         ({}, {"size": "small"}, False),
@@ -176,3 +183,14 @@ def test_our_difference_is_shown_only_where_the_protocol_matches(tmp_path, tasks
     tables_of(tmp_path)
     page = (tmp_path / "report.md").read_text()
     assert ("Measured against published" in page) == ("| 50.0 | 48.7 | +1.3 |" in page) == shown
+
+
+def test_the_committed_ablation_is_set_against_each_row_of_the_papers_table_2(tmp_path):
+    config = make_config(Path(__file__).parents[2] / "results/configs/table2.yaml", {})
+    for variant in config.methods:
+        method = {"method": variant.method, "settings": variant.settings, "size": "paper"}
+        add(tmp_path, variant.label or variant.method, task_list(), 50, **method)
+    with RunFolder(tmp_path).editing() as manifest:
+        manifest.ablation = True
+    found = [(row[0].text, row[3].text) for row in table(tables_of(tmp_path), "Measured against").rows]
+    assert found == [("SAM3 + category-name", "10.2"), ("SAM3 + BRI", "54.9"), ("+ LTC", "59.8"), ("+ PCS", "64.1")]

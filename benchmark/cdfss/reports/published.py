@@ -8,6 +8,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from cdfss import registry
+from cdfss.protocols import PROTOCOLS
 from cdfss.reports.document import BLANK, Cell, Head, Table, signed
 from cdfss.reports.results import Result, Results
 
@@ -42,16 +44,16 @@ def quoted_tables(results: Results) -> list[Table]:
 
 def difference_tables(results: Results) -> list[Table]:
     rows = []
-    for number, table in _relevant(results):
+    for _, table in _relevant(results):
         for row in table["rows"]:
             for (dataset, shots), value in zip(table.get("columns", []), row["values"].split(), strict=False):
                 for result in results.cells.values() if value != "-" and "protocol" in row else ():
-                    if _matches(result, row, dataset, shots, variant=number == "2"):
+                    if _matches(result, row, dataset, shots):
                         figures = [f"{result.miou:.1f}", value, signed(result.miou - float(value))]
                         rows.append([Cell(text) for text in (result.row.name, result.column.name, *figures)])
     heads = [("", name) for name in ("Method", "Data set", "Measured", "Published", "Difference")]
     notes = [
-        "Only whole, full-size results with no failure, under the protocol of the published figure.",
+        "Only whole, full-size results with no failure, under the published figure's protocol and settings.",
         "The RI-SAM3 paper states neither its targets nor its scoring size, and DeepGlobe's tiles vary by source.",
     ]
     return [Table("Measured against published: mIoU (%)", heads, {"": rows}, notes, text_columns=2)] if rows else []
@@ -78,16 +80,33 @@ def _quoted(number: str, table: dict[str, Any], shown: dict[int, Head]) -> Table
     )
 
 
-def _matches(result: Result, row: dict[str, Any], dataset: str, shots: int, variant: bool) -> bool:
+def _matches(result: Result, row: dict[str, Any], dataset: str, shots: int) -> bool:
+    """Classes are looked up by the data file's names, never by a run's."""
     method, tasks = result.row.info, result.column.info
-    names = [row["name"]] if variant else [row["name"], row["method"]]  # any other label is some other variant
+    if (
+        (tasks.dataset, tasks.shots, tasks.protocol) != (dataset, shots, row["protocol"])
+        or dataset not in row.get("on", [dataset])
+        or any([method.miniature, method.caveat, result.column.partial, result.failed, not result.complete])
+    ):
+        return False
+    scoring = {"score_size": row["size"]} if "size" in row else {}
+    if not (
+        _same(PROTOCOLS[row["protocol"]], tasks.settings.get("protocol", {}), scoring)
+        and _same(registry.dataset_class(dataset), tasks.settings.get("dataset", {}), {})
+    ):
+        return False
+    if method.imported:  # its label is all that is known of it
+        return result.row.label.casefold() == row["name"].casefold()
     return (
-        (tasks.dataset, tasks.shots, tasks.protocol) == (dataset, shots, row["protocol"])
-        and dataset in row.get("on", [dataset])
-        and tasks.size == row.get("size", published()["sizes"][row["protocol"]])
-        and result.row.label.casefold() in [name.casefold() for name in names]
-        and (method.imported or (method.method == row["method"] and method.size == "paper"))
-        and not (method.miniature or method.caveat or result.column.partial or result.failed)
-        and not tasks.settings.get("protocol", {}).get("episodes")
-        and result.complete
+        (method.method, method.size) == (row["method"], "paper")
+        and row["method"] in registry.registered(registry.METHODS)
+        and _same(registry.method_class(row["method"]), method.settings, row.get("settings", {}))
     )
+
+
+def _same(owner: Any, used: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    """Whether two sets of settings agree once the owner's defaults fill them in."""
+    try:
+        return owner.Settings.model_validate(used) == owner.Settings.model_validate(wanted)
+    except ValueError:  # those of another release
+        return False
