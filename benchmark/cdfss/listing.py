@@ -24,21 +24,21 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def image_names(folder: Path) -> list[str]:
-    return [entry.name for entry in entries(folder) if entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()]
+def image_names(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> list[str]:
+    return [entry.name for entry in entries(folder) if entry.name.lower().endswith(suffixes) and not entry.is_dir()]
 
 
 def subfolders(folder: Path) -> list[Path]:
     return [folder / entry.name for entry in entries(folder) if entry.is_dir()]
 
 
-def image_files(folder: Path | str, recursive: bool = True) -> list[Path]:
+def image_files(folder: Path | str, recursive: bool = True, suffixes: tuple[str, ...] = SUFFIXES) -> list[Path]:
     """The images in a folder, and then those below it, in a fixed order. A linked folder is listed once."""
     found: list[Path] = []
     waiting, seen = [Path(folder)], set()
     while waiting:
         if (real := (here := waiting.pop()).resolve()) not in seen:
             seen.add(real)
-            found += [here / name for name in image_names(here)]
+            found += [here / name for name in image_names(here, suffixes)]
             waiting += reversed(subfolders(here)) if recursive else []
     return found
