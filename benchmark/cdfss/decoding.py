@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from cdfss.errors import BenchError
 
@@ -16,7 +16,7 @@ FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[Image.Image]:
+def opened(path: PathLike) -> Iterator[ImageFile.ImageFile]:
     """Only the header is read on entry. A fault while decoding inside the block names the file too."""
     too_large = f"{path} has over {MAX_PIXELS:,} pixels, which is the limit. Cut it into tiles, or scale it down."
     if Image.MAX_IMAGE_PIXELS and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:

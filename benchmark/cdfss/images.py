@@ -1,5 +1,8 @@
 """The readers that every data set, `bench fit` and `bench segment` share."""
 
+import sys
+from typing import Any
+
 import numpy as np
 
 from cdfss.decoding import MAX_PIXELS, PathLike, header, opened, orientation, turned
@@ -9,6 +12,7 @@ from cdfss.masks import label_text, read_labels, read_mask
 from cdfss.pairing import paired_files
 
 __all__ = ["MAX_PIXELS", "aligned", "image_files", "paired_files", "read_image", "read_mask", "read_pair"]
+HOT_PIXELS = 16  # so many, or one in 10,000, may lie above an image's bit depth
 
 
 def read_image(path: PathLike, upright: bool = True) -> np.ndarray:
@@ -17,6 +21,8 @@ def read_image(path: PathLike, upright: bool = True) -> np.ndarray:
         code = orientation(picture) if upright else 1
         if picture.mode.startswith(("I", "F")):
             pixels = np.repeat(_eight_bits(np.asarray(picture))[..., None], 3, axis=2)
+        elif picture.mode in ("RGB", "RGBA") and picture.tile and ";16" in str(picture.tile[0].args):
+            pixels = _eight_bits(np.asarray(picture)[..., :3].astype(np.uint16) << 8 | _low_bytes(path))
         else:
             picture.info.pop("transparency", None)  # alpha is dropped, and Pillow would warn of that
             pixels = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
@@ -47,14 +53,29 @@ def aligned(label: np.ndarray, image: PathLike, mask: PathLike) -> np.ndarray:
     )
 
 
-def _eight_bits(grey: np.ndarray) -> np.ndarray:
-    if grey.dtype.kind == "f" or grey.min() < 0 or grey.max() > 65535:  # no fixed range
-        grey = np.nan_to_num(grey.astype(np.float32), posinf=0, neginf=0)
-        low, high = float(grey.min()), float(grey.max())
+def _eight_bits(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "f" or values.min() < 0 or values.max() > 65535:  # no fixed range
+        values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+        low, high = float(values.min()), float(values.max())
         low, high = (0, 1 if high <= 1 else 255) if low >= 0 and high <= 255 else (low, high)
-        return ((grey - low) * (255 / (high - low or 1))).round().astype(np.uint8)
+        return ((values - low) * (255 / (high - low or 1))).round().astype(np.uint8)
     # Scanners keep 10, 12 or 14 bits in a 16-bit file, which the full range would show as black.
-    bits = next(bits for bits in (8, 10, 12, 14, 16) if int(grey.max()) < 1 << bits)
-    if bits < 16 and not ((grey % 257).any() and (grey % 256).any()):  # a dark 8-bit image, widened
+    spare = min(max(HOT_PIXELS, values.size // 10_000), values.size // 50)
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if np.count_nonzero(values > (1 << bits) - 1) <= spare)
+    if bits < 16 and not ((values % 257).any() and (values % 256).any()):  # a dark 8-bit image, widened
         bits = 16
-    return (grey >> (bits - 8)).astype(np.uint8)
+    return np.minimum(values >> (bits - 8), 255).astype(np.uint8)
+
+
+def _low_bytes(path: PathLike) -> np.ndarray:
+    """Of 16-bit colour, Pillow keeps each high byte. Told the opposite byte order, it keeps the low one."""
+
+    def swapped(arguments: Any) -> Any:
+        if not isinstance(arguments, str):
+            return (swapped(arguments[0]), *arguments[1:])
+        big = arguments.endswith("B") or (arguments.endswith("N") and sys.byteorder == "big")
+        return arguments[:-1] + ("L" if big else "B")
+
+    with opened(path) as picture:
+        picture.tile = [tile._replace(args=swapped(tile.args)) for tile in picture.tile]
+        return np.asarray(picture)[..., :3]

@@ -11,6 +11,7 @@ from cdfss.errors import BenchError
 
 COLOUR = 1 << 24  # a label at or above this is COLOUR + 0xRRGGBB; one below is a grey level or a palette index
 VOID = 255  # beside small indices, this marks unlabelled borders, as in PASCAL VOC
+ANY = "any"  # in place of a label: all that is not background, such as instances numbered from 1
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,21 @@ class LabelMap:
     def labels(self) -> list[int]:
         return [value for value in _distinct(self.values) if value]
 
+    @cached_property
+    def void(self) -> bool:
+        """Whether 255 is a border. In evenly spread greys it is a class, and so it is where it dwarfs the others."""
+        others = [label for label in self.labels if label != VOID]
+        if VOID not in self.labels or not others or not (self.palette or others[0] < 32):
+            return False
+        border = np.count_nonzero(self.values == VOID)
+        return bool(border <= 10 * (np.count_nonzero(self.values) - border))
+
     def pick(self, label: int) -> np.ndarray:
         if label < COLOUR:
             return self.values == label
         grey = [label & 255] if label - COLOUR == (label & 255) * 0x010101 else []
         indices = [index for index, colour in self.palette.items() if colour == label]
         return np.isin(self.values, indices if self.palette else [label, *grey])
-
-
-def has_void(labels: list[int], indexed: bool) -> bool:
-    """Whether 255 is a border and not a class. In evenly spread greys, such as 0, 128 and 255, it is a class."""
-    others = [label for label in labels if label != VOID]
-    return VOID in labels and bool(others) and (indexed or min(others) < 32)
 
 
 def label_text(label: int) -> str:
@@ -50,7 +54,7 @@ def parse_label(label: int | str) -> int:
     try:
         red, green, blue = ImageColor.getrgb(f"rgb({text.strip('rgb()[] ')})" if "," in text else text)[:3]
     except ValueError:
-        raise BenchError(f"{text!r} is not a label. Give a number, or a colour such as '#ff0000'.") from None
+        raise BenchError(f"{text!r} is not a label. Give a number, a colour such as '#ff0000', or any.") from None
     return (COLOUR + (red << 16 | green << 8 | blue)) if red or green or blue else 0
 
 
@@ -62,14 +66,15 @@ def read_labels(path: PathLike) -> LabelMap:
 
 
 def read_mask(path: PathLike, label: int | str | None = None) -> np.ndarray:
-    """(H, W) bool. `label` picks one value or colour of a label map, and is needed where there are several."""
+    """(H, W) bool. `label` is a value or colour of a label map, or `any`. Several labels need one."""
     found = read_labels(path)
+    if label == ANY:
+        return found.values != 0
     if label is not None:
         return found.pick(parse_label(label))
-    void = has_void(found.labels, bool(found.palette))
-    labels = [value for value in found.labels if not (void and value == VOID)]
+    labels = [value for value in found.labels if not (found.void and value == VOID)]
     if len(labels) > 1:
-        raise several_labels(path, labels, "Pick one with --label, or save a mask of that class alone")
+        raise several_labels(path, labels, "Pick one with --label, or take them all with --label any")
     return found.values == labels[0] if labels else np.zeros(found.values.shape, bool)
 
 
@@ -161,6 +166,8 @@ def _soft_level(grey: np.ndarray, lossy: bool) -> int:
     """
     values = np.array(_distinct(grey))
     peak = int(values[-1])
+    if peak == 255 and len(values) > 2 and values[-2] < 32 and _specks((grey > 0) & (grey < 255), grey == 255):
+        return peak
     if peak < 32 or len(values) < (3 if lossy else 4) or not (lossy or (values[:-1] >= peak / 2).any()):
         return 0
     ranks = np.searchsorted(values, grey)
@@ -181,6 +188,12 @@ def _soft_level(grey: np.ndarray, lossy: bool) -> int:
         if not solid[values == level].all() or (beside[far[ranks]] > 0).mean() < 0.8:
             return 0
     return level if solid.mean() <= 0.5 else 0
+
+
+def _specks(faint: np.ndarray, white: np.ndarray) -> bool:
+    """Whether the near-black pixels of a black-and-white mask are too few and too scattered to be a label."""
+    blocks = faint[1:, 1:] & faint[1:, :-1] & faint[:-1, 1:] & faint[:-1, :-1]
+    return bool(np.count_nonzero(faint) <= min(32, np.count_nonzero(white) // 20) and not blocks.any())
 
 
 def _codes(colours: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The forms in which people save one mask, or one image. Each gives a suffix, a picture and Pillow's options."""
 
 import io
+import struct
+import zlib
 
 import numpy as np
 from PIL import Image
@@ -26,6 +28,19 @@ def _cut_out(mask):
     pixels = np.random.RandomState(0).randint(0, 256, (*mask.shape, 4)).astype(np.uint8)
     pixels[..., 3] = mask * 255
     return Image.fromarray(pixels)
+
+
+def deep_colour(pixels, kind):
+    """A 16-bit RGB file, which Pillow cannot write."""
+    height, width, _ = pixels.shape
+    if kind == "tif":
+        tags = {256: width, 257: height, 258: 16, 259: 1, 262: 2, 273: 110, 277: 3, 279: pixels.nbytes}
+        entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        return b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + pixels.astype("<u2").tobytes()
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", width, height, 16, 2, 0, 0, 0), b"IDAT" + rows, b"IEND"]
+    framed = (struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def exif(code):

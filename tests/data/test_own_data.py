@@ -165,6 +165,19 @@ def test_a_name_in_an_old_encoding_is_refused_before_the_run():
         seen()
 
 
+def test_train_and_val_are_pooled():
+    own_folder(Path("mine/train"), 3), own_folder(Path("mine/Val"), 2)
+    save(Path("mine/test/images/unlabelled.png"), photo(0))
+    assert [(each.name, len(each.samples)) for each in cdfss.open_dataset("folder:mine", "data").index] == [
+        ("object", 5)
+    ]
+
+
+def test_numbered_instances_can_be_one_class():
+    label_maps(Path("mine"), lambda values: (values > 0) * np.arange(1, H * W + 1, dtype=np.uint16).reshape(H, W) * 2)
+    assert seen(labels="any") == seen(label_maps(Path("clean"), lambda values: values > 0))
+
+
 def test_an_edited_mask_is_read_again():
     own_folder(Path("mine"), 3)
     assert len(seen()) == 3

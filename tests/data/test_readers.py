@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 from cdfss import BenchError
 from cdfss.images import MAX_PIXELS, image_files, paired_files, read_image, read_mask, read_pair
 from cdfss.masks import read_bright
-from data.data_forms import IMAGES, MASKS, exif, stored_as, write
+from data.data_forms import IMAGES, MASKS, deep_colour, exif, stored_as, write
 from data.data_trees import blob, photo, save
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
@@ -126,6 +126,29 @@ def test_every_form_of_an_image_reads_as_the_image(form):
 def test_a_dark_16_bit_image_stays_dark():
     grey = photo(0)[..., 0] // 16
     assert np.array_equal(read_image(write(Path("image"), IMAGES["16-bit"](grey)))[..., 0], grey)
+
+
+def test_hot_pixels_do_not_darken_a_12_bit_image():
+    deep = (grey := photo(0)[..., 0]).astype(np.uint16) << 4
+    deep[0, :3], grey[0, :3] = (4200, 20_000, 65_535), 255
+    assert np.array_equal(read_image(save(Path("hot.tif"), deep))[..., 0], grey)
+
+
+@pytest.mark.parametrize("factor", [16, 257])
+@pytest.mark.parametrize("kind", ["png", "tif"])
+def test_deep_colour_is_scaled_too(kind, factor):
+    Path("deep").write_bytes(deep_colour(photo(0).astype(np.uint16) * factor, kind))
+    assert np.array_equal(read_image("deep"), photo(0))
+
+
+def test_a_stray_pixel_does_not_make_the_shape_a_border():
+    pixels = blob(0, (96, 96)).astype(np.uint8) * 255
+    pixels[-1, 0] = 1
+    assert np.array_equal(read_mask(save(Path("stray.png"), pixels)), pixels == 255)
+    pixels[-3:, :3] = 1  # a small label, or a smudge
+    with pytest.raises(BenchError, match=r"several labels \(1, 255\).*--label any"):
+        read_mask(save(Path("stray.png"), pixels))
+    assert np.array_equal(read_mask("stray.png", "any"), pixels > 0)
 
 
 @pytest.mark.parametrize("code", range(2, 9))

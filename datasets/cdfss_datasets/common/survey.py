@@ -11,7 +11,7 @@ from typing import Any
 from cdfss.errors import BenchError
 from cdfss.files import cache_folder, short_hash, write_whole
 
-VERSION = 3  # raise it when a reader changes what it returns
+VERSION = 4  # raise it when a reader changes what it returns
 CHUNK = 16
 THREADS = min(8, os.cpu_count() or 1)
 

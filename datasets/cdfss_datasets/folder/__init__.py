@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from cdfss.dataset import Category, Sample
 from cdfss.errors import BenchError
@@ -24,6 +24,8 @@ MAX_EPISODES = 600  # under a repository's protocol, where each draw shuffles th
 class FolderSettings(Settings):
     name: str = "object"
     """What the masks show, where there is one class and no class list."""
+    labels: Literal["auto", "any"] = "auto"
+    """With `any`, all that a mask file marks is one class, as where instances are numbered from 1."""
 
 
 class Folder(Scanned):
@@ -72,4 +74,6 @@ class Folder(Scanned):
         from cdfss_datasets.folder.annotations import Annotations
         from cdfss_datasets.folder.mask_files import MaskFiles
 
-        return (Annotations if self._layout.json else MaskFiles)(self._layout, self.settings.name)
+        if self._layout.json:
+            return Annotations(self._layout, self.settings.name)
+        return MaskFiles(self._layout, self.settings.name, self.settings.labels == "any")

@@ -8,13 +8,14 @@ from cdfss.listing import composed, entries, subfolders
 
 IMAGES = ("images", "image", "imgs", "img")
 MASKS = ("masks", "mask", "labels", "label", "annotations", "gt")
+SPLITS = ("train", "training", "val", "valid", "validation", "test", "testing", "trainval", "train_val")
 DEPTH = 3  # folders that hold nothing but the next one
 
 
 @dataclass(frozen=True)
 class Layout:
     root: Path
-    pairs: dict[str, tuple[Path, Path]] = field(default_factory=dict)  # image and mask folders, by class ("" for all)
+    pairs: dict[str, list[tuple[Path, Path]]] = field(default_factory=dict)  # images and masks, by class ("" for all)
     json: Path | None = None
     incomplete: list[str] = field(default_factory=list)  # class folders that have images or masks, and not both
 
@@ -27,10 +28,12 @@ def find_layout(path: Path) -> Layout:
         images, masks = _parts(folder)
         files = [file for place in (folder, folder / "annotations") if place.is_dir() for file in _json_files(place)]
         if images and masks and not any(file.parent == masks for file in files):
-            return Layout(folder, {"": (images, masks)})
+            return Layout(folder, {"": [(images, masks)]})
         inner = subfolders(folder)
         parts = {composed(each.name): _parts(each) for each in inner}
-        pairs = {name: (images, masks) for name, (images, masks) in parts.items() if images and masks}
+        pairs = {name: [(images, masks)] for name, (images, masks) in parts.items() if images and masks}
+        if pairs and all(name.lower() in SPLITS for name in pairs):  # a split with no masks has nothing to add
+            return Layout(folder, {"": [pair for each in pairs.values() for pair in each]})
         if pairs and not (len(inner) == 1 and _wraps(folder, inner[0])):
             return Layout(folder, pairs, None, [name for name in parts if name not in pairs and any(parts[name])])
         if len(files) > 1:

@@ -1,6 +1,7 @@
 """Own data whose labels are image files: one class's masks, or label maps."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from cdfss.dataset import IGNORE, Sample
 from cdfss.errors import BenchError
 from cdfss.images import aligned
-from cdfss.masks import COLOUR, VOID, has_void, label_text, read_labels, several_labels
+from cdfss.masks import COLOUR, VOID, label_text, read_labels, several_labels
 from cdfss_datasets.common.scanned import Scan, files_in
 from cdfss_datasets.common.survey import survey
 from cdfss_datasets.folder.class_list import BACKGROUND, IGNORED, plain, read_class_list
@@ -25,29 +26,36 @@ class Held(NamedTuple):
     labels: list[int]
     colours: list[int]  # of those labels, where the file has a palette
     soft: bool
+    void: bool
 
 
 class MaskFiles(Source):
-    def __init__(self, layout: Layout, name: str) -> None:
+    def __init__(self, layout: Layout, name: str, merged: bool) -> None:
         super().__init__(layout, name)
+        self._merged = merged  # every label is the one class
         self._labels: dict[str, list[int]] = {}  # by class; none where all that is marked is the class
         self._ignored: list[int] = []
 
     def scan(self, found: Scan) -> None:
         for name in self.layout.incomplete:
             found.faults.append(f"{self.root / name} needs both images/ and masks/. Add the other, or move it away.")
-        for name, folders in self.layout.pairs.items():
-            samples = found.pair(self.root, *(files_in(self.root, folder) for folder in folders))
-            if not samples:
-                found.faults.append(
-                    f"No image in {folders[0]} has a mask in {folders[1]}. "
-                    "Name each mask as its image: a.jpg and a.png, or a_mask.png."
-                )
-            read = survey("masks", self.root / name, [_within(name, each) for each in samples], _held, found.faults)
+        for name, places in self.layout.pairs.items():
+            samples = []
+            for folders in places:
+                samples += (paired := found.pair(self.root, *(files_in(self.root, folder) for folder in folders)))
+                if not paired and (len(places) == 1 or files_in(self.root, folders[1])):
+                    found.faults.append(
+                        f"No image in {folders[0]} has a mask in {folders[1]}. "
+                        "Name each mask as its image: a.jpg and a.png, or a_mask.png."
+                    )
+            if len(places) > 1:
+                found.notes.append(f"{', '.join(images.parent.name for images, _ in places)} are pooled")
+            items, reader = [(each.mask, each.image) for each in samples], partial(_held, merged=self._merged)
+            read = survey(f"masks {name} {self._merged}", self.root, items, reader, found.faults)
             held = {sample: Held(*each) for sample, each in zip(samples, read, strict=True) if each}
             found.blank += [sample.mask for sample, each in held.items() if not each.labels]
-            if name:
-                self._one_class(found, name, held)
+            if name or self._merged:
+                self._one_class(found, name or self.name, held)
             else:
                 self._any_classes(found, held)
 
@@ -57,14 +65,14 @@ class MaskFiles(Source):
             shown, ignored = self._labels[category], self._ignored
             label = np.logical_or.reduce([found.pick(each) for each in shown]).view(np.uint8)
         else:
-            ignored = [VOID] if has_void(found.labels, bool(found.palette)) else []
+            ignored = [VOID] if found.void and not self._merged else []
             label = (found.values != 0).view(np.uint8)
         for each in ignored:
             label[found.pick(each)] = IGNORE
         return aligned(label, self.root / sample.image, mask)
 
     def _one_class(self, found: Scan, name: str, held: dict[Sample, Held]) -> None:
-        advice = "Save it with one class alone, or use label maps in masks/, named by a classes.csv"
+        advice = "If they are instances of one class, --set folder.labels=any; if classes, name them in a classes.csv"
         for sample, each in held.items():
             if len(labels := _marked(each)) > 1:
                 found.faults.append(str(several_labels(self.root / sample.mask, labels, advice)))
@@ -81,20 +89,23 @@ class MaskFiles(Source):
 
     def _any_classes(self, found: Scan, held: dict[Sample, Held]) -> None:
         present = {label for each in held.values() if not each.soft for label in each.labels}
-        lists = class_lists(self.root) + class_lists(self.layout.pairs[""][1])
+        lists = class_lists(self.root) + class_lists(self.layout.pairs[""][0][1])
         names = read_class_list(lists[0], present) if lists else {}
         classes = {label: name for label, name in names.items() if label and plain(name) not in BACKGROUND | IGNORED}
         if len(classes) < 2 and not _are_label_maps(held.values()):
             self._one_class(found, next(iter(classes.values()), self.name), held)
             return
         if not lists and _told_by_colour(held.values()):
-            held = {sample: Held(_colours(each), [], each.soft) for sample, each in held.items()}
+            held = {sample: Held(_colours(each), [], each.soft, False) for sample, each in held.items()}
             present = {label for each in held.values() if not each.soft for label in each.labels}
-        void = VOID not in classes and has_void(sorted(present), any(each.colours for each in held.values()))
+        void = VOID not in classes and VOID in present and any(each.void for each in held.values())
         self._ignored = [label for label, name in names.items() if label and plain(name) in IGNORED] + [VOID] * void
         if not lists:
             classes = {label: label_text(label) for label in sorted(present) if label not in self._ignored}
-            found.notes.append("classes are named by their values: a classes.csv beside masks/ can name them")
+            found.notes.append(
+                "classes are named by their values: a classes.csv beside masks/ can name them, "
+                "and --set folder.labels=any takes them as instances of one class"
+            )
         known = {*classes, *names, *self._ignored}
         pools: dict[str, dict[Sample, None]] = {name: {} for name in classes.values()}
         for sample, each in held.items():
@@ -114,23 +125,23 @@ class MaskFiles(Source):
             self.add(found, name, list(pool), everything)
 
 
-def _within(name: str, sample: Sample) -> tuple[str, str]:
-    return (sample.mask.partition("/")[2], sample.image.partition("/")[2]) if name else (sample.mask, sample.image)
-
-
-def _held(mask: Path, image: Path) -> Held:
+def _held(mask: Path, image: Path, merged: bool) -> Held:
     found = read_labels(mask)
     aligned(found.values, image, mask)
+    if merged and not found.lossy:
+        return Held(found.labels[:1], [], found.soft, False)
     if len(found.labels) > MAX_LABELS or (found.lossy and len(found.labels) > 16):
         raise BenchError(
             f"The mask {mask} has {len(found.labels):,} different values, as a photograph or a label map saved as JPEG "
-            "has. Save it as PNG, with one value or colour for each class."
+            "has. Save it as PNG, with one value or colour for each class. For instances, --set folder.labels=any."
         )
-    return Held(found.labels, [found.palette[label] for label in found.labels] if found.palette else [], found.soft)
+    return Held(
+        found.labels, [found.palette[label] for label in found.labels] if found.palette else [], found.soft, found.void
+    )
 
 
 def _marked(held: Held) -> list[int]:
-    return [label for label in held.labels if label != VOID or not has_void(held.labels, bool(held.colours))]
+    return [label for label in held.labels if label != VOID or not held.void]
 
 
 def _colours(held: Held) -> list[int]:
