@@ -166,7 +166,8 @@ def _soft_level(grey: np.ndarray, lossy: bool) -> int:
     """
     values = np.array(_distinct(grey))
     peak = int(values[-1])
-    if peak == 255 and len(values) > 2 and values[-2] < 32 and _specks((grey > 0) & (grey < 255), grey == 255):
+    extremes = peak == 255 and len(values) > 2 and not ((values >= 32) & (values < 224)).any()
+    if extremes and _specks((grey > 0) & (grey < 255), grey == 255):
         return peak
     if peak < 32 or len(values) < (3 if lossy else 4) or not (lossy or (values[:-1] >= peak / 2).any()):
         return 0
@@ -191,7 +192,7 @@ def _soft_level(grey: np.ndarray, lossy: bool) -> int:
 
 
 def _specks(faint: np.ndarray, white: np.ndarray) -> bool:
-    """Whether the near-black pixels of a black-and-white mask are too few and too scattered to be a label."""
+    """Whether the odd pixels of a black-and-white mask are too few and too scattered to be a label."""
     blocks = faint[1:, 1:] & faint[1:, :-1] & faint[:-1, 1:] & faint[:-1, :-1]
     return bool(np.count_nonzero(faint) <= min(32, np.count_nonzero(white) // 20) and not blocks.any())
 
