@@ -78,6 +78,7 @@ class AccuracyPass:
         self.failures: Counter[Contender] = Counter()
         self.errors: dict[Contender, Exception] = {}  # the last of each
         self.proven: set[Contender] = set()
+        self._stateful: set[Contender] = set()  # those that keep a task on the method, and not only in its state
         self._put_off: list[Job] = []
         self._writes: deque[Future[None]] = deque()
 
@@ -110,7 +111,11 @@ class AccuracyPass:
             if self._hopeless(job):
                 self._put_off.append(job)
                 continue
-            window[job] = self._prepare(job, start)
+            state = self._prepare(job, start)
+            if job.contender in self._stateful:  # the next `prepare` would overwrite this one's work
+                self._visit({job: state})
+                continue
+            window[job] = state
             pictures.update(map(_picture, job.targets))
             held += size_in_bytes(window[job])
         self._visit(window)
@@ -124,6 +129,7 @@ class AccuracyPass:
 
     def _prepare(self, job: Job, start: Fitted | list[Reference]) -> State | Exception:
         method, task = self.predictors[job.contender].method, job.task
+        before = dict(vars(method))
         try:
             if isinstance(start, Fitted):
                 return calls.on_device(start.state, method.runtime.device)
@@ -133,9 +139,11 @@ class AccuracyPass:
             return calls.released(error)
         finally:
             self.progress.advance(tasks=1)
+        if not state or any(before.get(name) is not value for name, value in vars(method).items()):
+            self._stateful.add(job.contender)
         if logged:
             self.folder.add_preparation(job.entry, job.index, logged)
-        if 0 < size_in_bytes(state) <= KEPT_STATE_BYTES:
+        if job.contender not in self._stateful and size_in_bytes(state) <= KEPT_STATE_BYTES:
             origin = Origin(method=job.contender.info, category=task.phrase, shots=len(task.references), seed=task.seed)
             Fitted(state, origin).save(self.folder.state_path(job.entry, job.index))
         return state

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,8 +20,8 @@ from cdfss.yaml_input import read_yaml
 def as_list(value: Any) -> Any:
     """`a,b`, `3` and `[a, b]` are all lists, and a repeat counts once."""
     if isinstance(value, str):
-        whole = Path(registry.plugin_file(value) or registry.split_argument(value)[1] or "\0")
-        value = [value] if os.path.exists(whole) else [part.strip() for part in value.split(",")]  # noqa: PTH110
+        path = registry.split_argument(value)[1]  # `folder:cats, dogs` may be one folder
+        value = [value] if path and os.path.exists(path) else [part.strip() for part in value.split(",")]  # noqa: PTH110
     items = list(value) if isinstance(value, list | tuple | range) else [value]
     return [item for item in items if item != ""]
 
@@ -93,6 +94,13 @@ class RunConfig(RuntimeOptions):
     def _variants(cls, value: Any) -> list[Any]:
         items = [item if isinstance(item, Variant | Mapping) else {"method": item} for item in as_list(value)]
         return [item if isinstance(item, Variant) else Variant.parse(item, "variant") for item in items]
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _ranges(cls, value: Any) -> Any:
+        """`0-4` is five seeds."""
+        spans = [(item, re.fullmatch(r"(\d{1,4})-(\d{1,4})", str(item))) for item in as_list(value)]
+        return [seed for item, span in spans for seed in (range(int(span[1]), int(span[2]) + 1) if span else [item])]
 
     @field_validator("datasets", "shots", "seeds")
     @classmethod

@@ -61,8 +61,9 @@ class Stopwatch:
         images = next(self._batches(task, loader))
         shapes = (len(task.references), len(images))
         if shapes not in self._warmups:
-            state, spent = self._prepare(task, loader)
-            self._warmups[shapes] = spent + self._predict(task, state, images)
+            self._warmups[shapes] = meters.seconds(
+                lambda: self._predict(task, self._prepare(task, loader)[0], images), self.device
+            )
         return self._warmups[shapes]
 
     def _batches(self, task: Task, loader: Loader) -> Iterator[list[Tensor]]:
@@ -73,13 +74,13 @@ class Stopwatch:
 
     def _prepare(self, task: Task, loader: Loader) -> tuple[State, float]:
         references, state = loader.references(task), {}
-        spent = meters.seconds(
+        spent = meters.warm_seconds(
             lambda: state.update(calls.prepare(self.method, references, task.seed, task.phrase)[0]), self.device
         )
         return state, spent
 
     def _predict(self, task: Task, state: State, images: list[Tensor]) -> float:
-        return meters.seconds(partial(calls.predict, self.method, state, images, task.seed), self.device)
+        return meters.warm_seconds(partial(calls.predict, self.method, state, images, task.seed), self.device)
 
     def _enough(self, predicting: list[tuple[float, int]]) -> bool:
         spent, count = map(sum, zip(*predicting, strict=True))

@@ -3,7 +3,8 @@
 import os
 import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class BenchError(Exception):
@@ -22,6 +23,17 @@ def cause(error: BaseException, where: bool = False) -> str:
     return f"{type(error).__name__}: {error}" + "".join(
         f" ({each.filename}, line {each.lineno})" for each in frames[-1:]
     )
+
+
+@contextmanager
+def blaming(doing: str, way_out: str) -> Iterator[None]:
+    """Turn a fault in a plugin's code into a message."""
+    try:
+        yield
+    except (BenchError, OSError):
+        raise
+    except Exception as error:
+        raise BenchError(f"{doing} raised {cause(error, where=True)}. {way_out}") from error
 
 
 def redact(text: str) -> str:

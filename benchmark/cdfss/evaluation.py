@@ -1,20 +1,22 @@
 """`cdfss.run`: from options to a report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 from cdfss import reports
-from cdfss.config import make_config, pairs_of
+from cdfss.config import RunConfig, make_config, pairs_of
 from cdfss.errors import BenchError
 from cdfss.plan import Plan
 from cdfss.progress import Progress
 from cdfss.recording import enrol, invocation
 from cdfss.shards import Shard, claim
 from cdfss.store import RunFolder
+from cdfss.tasks import ListInfo
 
+FEW_TARGETS = 3  # in a class
 DEMONSTRATION = """\
 This was a demonstration on generated scenes with small backbones, since no data set was found. Next:
   bench data list                      where to get the real data sets
@@ -51,7 +53,7 @@ def run(
         progress.say(f"No data set is under {asked.data_folder}, so this is a short demonstration on `shapes`.")
     folder = _open_folder(plan, progress)
     with claim(folder, part):
-        _enter(folder, plan)
+        _enter(folder, plan, progress)
         if slurm:
             from cdfss.cluster import submit
 
@@ -88,12 +90,8 @@ def _open_folder(plan: Plan, progress: Progress) -> RunFolder:
     for weights in plan.downloads:
         if weights.gated:
             weights.download()
-    for skipped in dict.fromkeys(
-        f"{tasks.info.dataset}: skipped {', '.join(tasks.info.skipped)} (too few images for {tasks.info.shots} shots)."
-        for tasks in plan.lists
-        if tasks.info.skipped
-    ):
-        progress.say(skipped, "yellow")
+    for remark in dict.fromkeys(remark for tasks in plan.lists for remark in _remarks(tasks.info, plan.config)):
+        progress.say(remark, "yellow")
     for weights in plan.downloads:
         progress.say(f"Downloading {weights.repo} ({weights.megabytes:,} MB).")
     for contender in plan.contenders:
@@ -101,12 +99,21 @@ def _open_folder(plan: Plan, progress: Progress) -> RunFolder:
     return folder
 
 
-def _enter(folder: RunFolder, plan: Plan) -> None:
+def _remarks(info: ListInfo, config: RunConfig) -> Iterator[str]:
+    if info.skipped:
+        need = f" for {info.shots}-shot tasks" if info.shots else ""
+        yield f"{info.dataset}: skipped {', '.join(info.skipped)}, with too few images{need}."
+    if info.protocol == "paper" and not config.limit and info.targets < FEW_TARGETS * info.tasks:
+        yield f"{info.dataset}: targets in a seed: {info.targets}. --protocol leave-one-out makes more of a few images."
+
+
+def _enter(folder: RunFolder, plan: Plan, progress: Progress) -> None:
     from cdfss.meters import device_name
 
-    enrol(folder, {each.label: each.info for each in plan.contenders}, plan.lists)
+    for remark in enrol(folder, {each.label: each.info for each in plan.contenders}, plan.lists):
+        progress.say(remark, "yellow")
     device = ", ".join(dict.fromkeys(map(device_name, plan.devices))) or "SLURM"
     with folder.editing() as manifest:
-        manifest.title = plan.config.title or manifest.title
+        manifest.title = manifest.title or plan.config.title
         manifest.ablation |= plan.config.ablation
         manifest.invocations.append(invocation(device, plan.config.data_folder))

@@ -72,12 +72,16 @@ def import_masks(
             "or changed. Point --data at the data that the tasks were exported from."
         )
     found = _match(plan.lists, home, progress)
-    contents = short_hash([file_hash(file) for file in found.values()])
-    info = MethodInfo(fingerprint=short_hash([label, contents]), method=label, code=contents, imported=True)
+    contents = {
+        each.info.hash: short_hash([file_hash(found[_name(each, target)]) for target in each.targets()])
+        for each in plan.lists
+    }
     folder = RunFolder(plan.out)
     folder.check_usable()
     with claim(folder, Shard()):
-        enrol(folder, {label: info}, plan.lists)
+        info = _identity(folder, label, contents)
+        for remark in enrol(folder, {label: info}, plan.lists):
+            progress.say(remark, "yellow")
         with folder.editing() as manifest:
             manifest.invocations.append(invocation("imported", plan.config.data_folder))
         with ThreadPoolExecutor(THREADS) as pool, progress.stage(f"Scoring {label}", masks=len(found)):
@@ -90,6 +94,14 @@ def import_masks(
                     for _ in ahead(pool, score, (t for t in each.targets() if t.position not in done), THREADS):
                         progress.advance(masks=1)
         return write_report(plan, figures)
+
+
+def _identity(folder: RunFolder, label: str, contents: dict[str, str]) -> MethodInfo:
+    """Imports under one label share a row, unless they give different masks for the same tasks."""
+    for known in reversed(list(folder.manifest().methods.values()) if folder.exists() else []):
+        if known.imported and known.method == label and known.imports | contents == contents | known.imports:
+            return known.model_copy(update={"imports": known.imports | contents})
+    return MethodInfo(fingerprint=short_hash([label, contents]), method=label, imported=True, imports=contents)
 
 
 def _listed(

@@ -5,6 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from cdfss.dataset import Dataset, Sample
-from cdfss.errors import BenchError
+from cdfss.errors import BenchError, blaming
 from cdfss.memo import Memo, copy_named, name_content
 from cdfss.method import Reference
 from cdfss.scoring import stretch
@@ -57,13 +58,24 @@ class Loader:
     def image(self, sample: Sample) -> Tensor:
         """Shared between callers: hand a method a copy."""
         key = f"{self._name}/{sample.image}/{sample.crop}"
-        return self._recent.get(key, lambda: name_content(as_tensor(self.dataset.image(sample)), key))
+
+        def read() -> Tensor:
+            with self._blaming(sample.image):
+                image = self.dataset.image(sample)
+                if image.dtype != np.uint8 or image.shape[2:] != (3,):
+                    raise TypeError(f"image() gave {image.dtype} {image.shape}, not uint8 (H, W, 3)")
+            return name_content(as_tensor(image), key)
+
+        return self._recent.get(key, read)
 
     def label(self, sample: Sample, category: str, size: int | None) -> np.ndarray:
         """At the scoring size."""
 
         def read() -> np.ndarray:
-            label = self.dataset.label(sample, category)
+            with self._blaming(sample.mask):
+                label = self.dataset.label(sample, category)
+                if label.ndim != 2:
+                    raise TypeError(f"label() gave the shape {label.shape}, not (H, W)")
             return stretch(label, (size, size)) if size else label
 
         return self._recent.get((sample, category, size), read)
@@ -77,6 +89,9 @@ class Loader:
         if not mask.any():
             raise BenchError(
                 f"The reference mask {self.dataset.root / sample.mask} is empty: it shows no {category}. "
-                "Label the image, or take the pair out of the data set."
+                "Label the image, or take the pair out of the data set. (A plugin's label() marks the class with 1.)"
             )
         return Reference(copy_named(image), torch.from_numpy(mask))
+
+    def _blaming(self, file: str) -> AbstractContextManager[None]:
+        return blaming(f"Reading {file}", f"Check the file, and the code of {type(self.dataset).__name__}.")

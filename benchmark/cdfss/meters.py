@@ -4,6 +4,7 @@ import gc
 import math
 import platform
 import re
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,22 @@ def seconds(work: Callable[[], object], device: str) -> float:
     work()
     _drain(device)
     return time.perf_counter() - start
+
+
+def warm_seconds(work: Callable[[], object], device: str) -> float:
+    """`seconds`, taken again if the work had to compile something, such as for a new shape."""
+    for _ in range(3):
+        before = _compiled_graphs()
+        spent = seconds(work, device)
+        if _compiled_graphs() == before:
+            break
+    return spent
+
+
+def forget_compiled() -> None:
+    """Or a finished method's graphs would hold memory, and use up the next one's allowance of recompilations."""
+    if _compiled_graphs():
+        torch.compiler.reset()
 
 
 def count_flops(work: Callable[[], object]) -> int:
@@ -85,6 +102,11 @@ class PeakMemory:
             self.bytes = torch.cuda.max_memory_allocated(self.device)
         else:
             self.bytes = int(_field("/proc/self/status", "VmHWM").removesuffix("kB") or 0) * 1024
+
+
+def _compiled_graphs() -> int:
+    dynamo = sys.modules.get("torch._dynamo.utils")  # slow to import, and there already if anything has compiled
+    return dynamo.counters["stats"]["unique_graphs"] if dynamo else 0
 
 
 def _drain(device: str) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from cdfss import registry
 from cdfss.config import RunConfig, Variant
 from cdfss.dataset import Dataset
-from cdfss.errors import BenchError, unknown
+from cdfss.errors import BenchError, blaming, unknown
 from cdfss.files import short_hash
 from cdfss.fingerprint import describe
 from cdfss.method import Method
@@ -70,7 +70,7 @@ class Plan:
         self.config = config
         self.runtime = config.runtime()
         self.devices: list[str] = []
-        self._datasets = {name: _dataset_owner(name) for name in config.datasets}
+        self._datasets = {name: dataset_owner(name) for name in config.datasets}
         self._protocol = Owner(PROTOCOLS[config.protocol].Settings, [config.protocol])
         check_overrides(config.set, [*owners, *self._datasets.values(), self._protocol])
         self.contenders = [
@@ -112,10 +112,11 @@ class Plan:
     def source(self, name: str) -> Source:
         config, dataset = self.config, self.datasets[name]
         protocol = PROTOCOLS[config.protocol](self._protocol.settings(config.set))
-        lists = [
-            make_task_list(name, dataset, protocol, shots, seed, config.limit, config.absent)
-            for shots, seed in itertools.product(config.shots, config.seeds or protocol.default_seeds)
-        ]
+        with blaming(f"Reading {name}", "If it is a plugin, compare it with the example: a Sample's paths are text."):
+            lists = [
+                make_task_list(name, dataset, protocol, shots, seed, config.limit, config.absent)
+                for shots, seed in itertools.product(config.shots, config.seeds or protocol.default_seeds)
+            ]
         return Source(name, dataset, list({tasks.info.hash: tasks for tasks in lists}.values()))
 
     @property
@@ -186,7 +187,9 @@ def method_owner(variant: Variant) -> Owner:
 
 
 def contender(variant: Variant, owner: Owner, overrides: dict[str, object], runtime: Runtime) -> Contender:
-    method = registry.method_class(variant.method)(owner.settings(overrides), runtime)
+    with blaming(f"Building {variant.label}", "Its __init__ must pass (settings, runtime) on; build models in load()."):
+        method = registry.method_class(variant.method)(owner.settings(overrides), runtime)
+        _ = method.settings, method.runtime, method.weights()
     return Contender(variant.label, registry.name_of(variant.method), method)
 
 
@@ -205,7 +208,7 @@ def check_weight_names(runtime: Runtime, contenders: Sequence[Contender]) -> Non
             raise unknown("weights name for these methods", name, used)
 
 
-def _dataset_owner(dataset: str | type) -> Owner:
+def dataset_owner(dataset: str | type) -> Owner:
     name = registry.name_of(dataset)
     names = [registry.short_name(registry.split_argument(name)[0]), name]
     return Owner(registry.dataset_class(dataset).Settings, names)

@@ -26,18 +26,22 @@ from cdfss.tasks import Target, TaskList
 LIBRARIES = ("cdfss-bench", "torch", "torchvision", "transformers", "timm", "segment-anything", "numpy", "pillow")
 
 
-def enrol(folder: RunFolder, methods: Mapping[str, MethodInfo], lists: Sequence[TaskList]) -> None:
-    """Enter each labelled method on each list. Older entries that these outdate are kept, but no longer shown."""
+def enrol(folder: RunFolder, methods: Mapping[str, MethodInfo], lists: Sequence[TaskList]) -> list[str]:
+    """Enter each labelled method on each list. Returns remarks on older results that are kept, but no longer shown."""
     with folder.editing() as manifest:
         for tasks in lists:
             folder.save_tasks(tasks)
         outdated = _outdated_lists(folder, manifest, lists)
         datasets = {tasks.info.dataset for tasks in lists}
+        hidden = {}
         for old in manifest.entries:
-            if old.label in methods and manifest.lists[old.tasks].dataset in datasets and old.tasks in outdated:
+            dataset = manifest.lists[old.tasks].dataset
+            if not (old.current and old.label in methods and dataset in datasets):
+                continue
+            if old.tasks in outdated or old.fingerprint != methods[old.label].fingerprint:
                 old.current = False
-            if old.label in methods and old.fingerprint != methods[old.label].fingerprint:
-                old.current = False
+                changed = "tasks or data" if old.tasks in outdated else "settings, weights, code or masks"
+                hidden[f"Earlier results of {old.label} on {dataset} had other {changed}: kept, but not shown."] = None
         manifest.lists |= {tasks.info.hash: tasks.info for tasks in lists}
         known = {(entry.label, entry.fingerprint, entry.tasks): entry for entry in manifest.entries}
         for label, info in methods.items():
@@ -47,6 +51,7 @@ def enrol(folder: RunFolder, methods: Mapping[str, MethodInfo], lists: Sequence[
                     entry.current = True
                 else:
                     manifest.entries.append(Entry(label=label, fingerprint=info.fingerprint, tasks=tasks.info.hash))
+    return list(hidden)
 
 
 def _outdated_lists(folder: RunFolder, manifest: Manifest, lists: Sequence[TaskList]) -> set[str]:

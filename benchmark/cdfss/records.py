@@ -47,6 +47,7 @@ class MethodInfo(Stored):
     miniature: bool = False
     random_weights: bool = False  # such a method has timings and no records
     imported: bool = False
+    imports: dict[str, str] = {}  # a hash of the imported masks, by task list
     caveat: str = ""
     citation: str = ""
 

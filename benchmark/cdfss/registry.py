@@ -17,6 +17,7 @@ from cdfss.errors import BenchError, unknown
 from cdfss.files import short_hash
 from cdfss.method import Method
 from cdfss.runtime import Runtime
+from cdfss.settings import Settings
 
 T = TypeVar("T")
 METHODS, DATASETS, CHECKS = "cdfss.methods", "cdfss.datasets", "cdfss.checks"
@@ -109,6 +110,8 @@ def _checked(found: Any, base: type[T]) -> type[T]:
         raise BenchError(f"{getattr(found, '__name__', found)!r} must be a subclass of cdfss.{base.__name__}.")
     if missing := sorted(getattr(found, "__abstractmethods__", ())):
         raise BenchError(f"{found.__name__} must define {' and '.join(missing)}.")
+    if not (inspect.isclass(settings := getattr(found, "Settings", None)) and issubclass(settings, Settings)):
+        raise BenchError(f"{found.__name__}.Settings must be a subclass of cdfss.Settings.")
     return found
 
 
@@ -118,6 +121,8 @@ def _import_file(path: Path) -> ModuleType:
     source = path.read_bytes()
     name = f"cdfss_plugin_{short_hash([str(path), source.hex()])}"  # an edited file is a new module
     if name not in sys.modules:
+        if str(path.parent) not in sys.path:  # for its neighbours, as `python FILE` would; last, so it shadows nothing
+            sys.path.append(str(path.parent))
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -39,11 +39,14 @@ class Runner:
     def run(self) -> list[str]:
         """Returns what went wrong with any method. The others have finished all the same."""
         use_device(self.runtime.device)
+        # Of the whole plan, so that a shard, a resumed run and a timing-only run all compile alike.
+        self.runtime.workload = len({target.sample for tasks in self.plan.lists for target in tasks.targets()})
         # Labels with one fingerprint share their records.
         waiting = list({each.info.fingerprint: each for each in reversed(self.plan.contenders)}.values())[::-1]
         while waiting:
             served = self._run_next(waiting)
             waiting = [each for each in waiting if each not in served]
+            meters.forget_compiled()
             meters.release_memory(self.runtime.device)
         return self.problems
 
@@ -53,9 +56,6 @@ class Runner:
         left = self._backlogs([first])
         if not self._untimed(first) and not any(each.jobs for each in left.values()):
             return [first]
-        self.runtime.workload = len(
-            {target.sample for each in left.values() for job in each.jobs for target in job.targets}
-        )
         start = time.perf_counter()
         if (method := self._load(first)) is None:
             return [first]

@@ -9,7 +9,7 @@ from PIL import Image
 import cdfss
 from cdfss import BenchError
 from cdfss.store import RunFolder
-from harness.scenes import save, scene
+from harness.scenes import labelled, save, scene
 
 DRAW = {"datasets": ["folder:mine"], "seeds": [0, 1], "set": {"paper.score_size": 48}}
 
@@ -86,3 +86,16 @@ def test_an_export_does_not_overwrite_another_file():
     with pytest.raises(BenchError, match=r"notes\.json"):
         cdfss.export_tasks("notes.json", **DRAW)
     assert Path("notes.json").read_text() == "{}"
+
+
+def test_imports_of_two_data_sets_share_a_row_and_new_masks_replace_old(file):
+    options = {"label": "Mine", "out": "run", "figures": False, "quiet": True}
+    [first] = cdfss.import_masks(file, "theirs", **options).rows
+    labelled(Path("other"), shape=(20, 20))
+    copy_masks_elsewhere(second := cdfss.export_tasks("second", datasets="folder:other", seeds=0, quiet=True))
+    rows = cdfss.import_masks(second, "theirs", **options).rows
+    assert [(row["label"], row["dataset"]) for row in rows] == [("Mine", "folder:mine"), ("Mine", "folder:other")]
+    for path in Path("theirs").rglob("*.png"):
+        save(path, np.zeros((4, 4), bool))
+    after = {row["dataset"]: row["miou"] for row in cdfss.import_masks(file, "theirs", **options).rows}
+    assert first["miou"] > 0 and after == {"folder:mine": 0, "folder:other": rows[1]["miou"]}

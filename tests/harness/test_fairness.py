@@ -6,6 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
+from cdfss import meters
 from cdfss.scoring import overlap, stretch
 from cdfss.store import RunFolder
 from harness.scenes import save, scores, toy
@@ -95,3 +96,15 @@ def test_random_weights_give_timings_and_no_accuracy(run):
     assert row["miou"] is None
     assert len(RunFolder("run").manifest().timings) == 1
     assert not Path("run/records").exists()
+
+
+def test_a_method_that_keeps_its_task_on_self_scores_as_its_tidy_twin(run):
+    tidy, untidy = scores(run(methods=[toy("Colour"), toy("KeepsOnSelf")], timing=1)).values()
+    assert tidy == untidy
+
+
+def test_a_timed_call_that_compiles_is_taken_again():
+    double, calls = torch.compile(lambda x: x * 2, backend="eager"), []
+    for _ in range(2):
+        meters.warm_seconds(lambda: calls.append(double(torch.ones(3))), "cpu")
+    assert len(calls) == 3

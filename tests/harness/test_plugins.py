@@ -85,3 +85,30 @@ def test_verify_passes_a_sound_method_and_exits_non_zero_on_another(bench):
     sound = bench("verify", toy("Colour"))
     assert sound.code == 0 and sound.out.count("pass  ") == 6
     assert bench("verify", toy("BatchStatistic")).code == 1
+
+
+def test_a_plugin_file_imports_its_neighbours(run, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("own").mkdir()
+    Path("own/neighbour_of_mine.py").write_text("from cdfss_methods.floors import CopyMask")
+    Path("own/mine.py").write_text("import neighbour_of_mine\nclass Mine(neighbour_of_mine.CopyMask): pass")
+    mine, floor = run(methods="own/mine.py:Mine,copy-mask").rows
+    assert mine["miou"] == floor["miou"]
+
+
+@pytest.mark.parametrize(
+    ("option", "body", "expected"),
+    [
+        ("--methods", "def __init__(self): pass", "(settings, runtime)"),
+        ("--methods", "def __init__(self, *_): pass", "(settings, runtime)"),
+        ("--methods", "class Settings: pass", "subclass of cdfss.Settings"),
+        ("--datasets", "def image(self, sample): return self.label(sample, '')", "not uint8 (H, W, 3)"),
+        ("--datasets", "def categories(self): return 1 / 0", "own.py, line 3"),
+    ],
+)
+def test_a_plugin_authors_usual_mistakes_get_a_message(bench, option, body, expected):
+    base = {"--methods": "Colour", "--datasets": "Many"}[option]
+    Path("own.py").write_text(f"from harness.toys import {base}\nclass Mine({base}):\n    {body}")
+    arguments = {"--methods": "copy-mask", "--datasets": "folder:mine", option: "own.py:Mine"}
+    outcome = bench("run", *(text for pair in arguments.items() for text in pair), "--seeds", "0-1")
+    assert outcome.code == 1 and expected in outcome.err

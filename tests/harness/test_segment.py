@@ -1,5 +1,4 @@
 import csv
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,9 @@ from cdfss import BenchError, Fitted
 from harness.scenes import COLOURS, save, scene, toy
 
 
-def fit(name="red", method="Colour", **options):
+def fit(name="red", method="Colour", out=None, **options):
     images, masks = f"mine/{name}/images", f"mine/{name}/masks"
-    return cdfss.fit(toy(method), images, masks, f"{name}.safetensors", quiet=True, **options)
+    return cdfss.fit(toy(method), images, masks, out or f"{name}.safetensors", quiet=True, **options)
 
 
 def segment(*targets, state="red.safetensors", method="Colour", out="out", **options):
@@ -92,17 +91,26 @@ def test_a_changed_image_or_state_is_labelled_again():
     segment()
     save(Path("new/0.png"), clean((50, 50))[0])
     assert segment().new == 1 and read("out/0.png").shape == (50, 50)
+    fit("blue", out="red.safetensors")
+    refitted = segment()
+    assert (refitted.absent, refitted.replaced) == (5, 5)
+
+
+def test_masks_of_another_class_are_not_replaced():
+    segment()
     fit("blue")
-    assert segment(state="blue.safetensors").absent == 5
+    with pytest.raises(BenchError, match="holds masks of red"):
+        segment(state="blue.safetensors")
+    assert read("out/0.png").any()
 
 
 def test_a_mask_from_an_older_state_is_not_taken_for_the_new_one():
     segment()
     old = Path("out/0.png").read_bytes()
-    fit("blue")
-    segment(state="blue.safetensors")
+    fit("blue", out="red.safetensors")
+    segment()
     Path("out/0.png").write_bytes(old)  # as if killed between the journal and the file
-    assert segment(state="blue.safetensors").new == 1 and not read("out/0.png").any()
+    assert segment().new == 1 and not read("out/0.png").any()
 
 
 def test_equal_stems_stay_apart():
@@ -133,21 +141,42 @@ def test_inputs_and_other_peoples_files_are_never_overwritten():
     assert Path("new/0.png").read_bytes() == before
 
 
-def test_a_corrected_mask_is_kept_and_reaches_the_coco_file():
-    segment()
+def test_a_corrected_mask_outlives_a_refit_and_reaches_both_tables():
+    segment(coco=True)
     save(Path("out/0.png"), np.tri(30, 40, dtype=np.uint8) * 255)
-    assert segment(coco=True).new == 0
-    assert np.array_equal(
-        COCO("out/coco.json").annToMask(json.loads(Path("out/coco.json").read_text())["annotations"][0]), np.tri(30, 40)
-    )
-    fit("blue")
-    assert list(segment(state="blue.safetensors").failed) == ["new/0.png"]
+    fit("blue", out="red.safetensors")
+    refitted, coco = segment(), COCO("out/coco.json")
+    assert (refitted.new, refitted.failed) == (4, {})
     assert np.array_equal(read("out/0.png") > 0, np.tri(30, 40))
+    [annotation] = coco.anns.values()
+    assert np.array_equal(coco.annToMask(annotation), np.tri(30, 40))
+    assert [table()[-1][key] for key in ("mask", "status", "area")] == ["0.png", "corrected", "465"]
+
+
+def test_a_picture_of_an_unknown_kind_is_reported():
+    Path("new/phone.HEIC").write_bytes(b"ftypheic")
+    assert list(segment().failed) == ["new/phone.HEIC"]
+
+
+def test_fit_reads_label_maps_as_run_does():
+    for number, (name, value) in enumerate([("red", 1), ("blue", 2), ("red", 1)]):
+        image, mask = scene(COLOURS[name], number)
+        save(Path(f"maps/images/{number}.png"), image)
+        save(Path(f"maps/masks/{number}.png"), mask * np.uint8(value))
+    Path("maps/classes.txt").write_text("background\nbrick\nsky\n")
+    with pytest.raises(BenchError, match=r"several labels \(1, 2\)"):
+        cdfss.fit(toy("Colour"), "maps/images", "maps/masks")
+    with pytest.raises(BenchError, match="--label: brick, sky"):
+        cdfss.fit(toy("Colour"), dataset="folder:maps")
+    by_value = cdfss.fit(toy("Colour"), "maps/images", "maps/masks", label=1)
+    by_name = cdfss.fit(toy("Colour"), dataset="folder:maps", label="brick")
+    assert (by_name.origin.shots, by_name.origin.category) == (2, "brick")
+    assert by_value.state["colour"].equal(by_name.state["colour"])
 
 
 def test_its_own_masks_are_not_taken_for_targets():
     assert segment(out="new/masks", overlays=True).new == 5
-    assert len(segment(out="new/masks").masks) == 5
+    assert len(segment(out="new/masks").masks) == len(segment(out="new/again").masks) == 5
 
 
 def test_several_states_give_one_label_map():

@@ -15,6 +15,7 @@ def fit(
     out: Annotated[Path, Option(metavar="FILE", help="The state file to write, such as lungs.safetensors.")],
     images: o.Images = None,
     masks: o.Masks = None,
+    dataset: o.LabelledSet = None,
     category: o.CategoryName = None,
     label: o.MaskLabel = None,
     seed: o.Seed = 0,
@@ -30,7 +31,8 @@ def fit(
     from cdfss.config import given
 
     options = given(set=overrides, size=size, device=device, precision=precision, weights=weights)
-    fitted = cdfss.fit(method, images or [], masks or [], out, category=category, label=label, seed=seed, **options)
+    options |= {"dataset": dataset, "category": category, "label": label, "seed": seed}
+    fitted = cdfss.fit(method, images or [], masks or [], out, **options)
     print_text(f"Saved {out} ({fitted.origin.shots}-shot, {out.expanduser().stat().st_size / 1000:,.0f} KB).")
 
 
@@ -45,6 +47,7 @@ def segment(
     coco: Annotated[bool, Option("--coco", help="Also write coco.json.")] = False,
     images: o.Images = None,
     masks: o.Masks = None,
+    dataset: o.LabelledSet = None,
     category: o.CategoryName = None,
     label: o.MaskLabel = None,
     seed: o.Seed = 0,
@@ -62,11 +65,14 @@ def segment(
     from cdfss.progress import say
 
     options = given(set=overrides, size=size, device=device, precision=precision, weights=weights)
-    options |= {"images": images or [], "masks": masks or [], "category": category, "label": label, "seed": seed}
+    options |= {"images": images or [], "masks": masks or [], "dataset": dataset}
+    options |= {"category": category, "label": label, "seed": seed}
     result = cdfss.segment(
         targets, out, state=state or [], method=method, overlays=overlays, coco=coco, batch_size=batch_size, **options
     )
     print_text(f"Masks in {out}: {len(result.masks):,} ({result.new:,} new, {result.absent:,} empty).")
+    if result.replaced:
+        print_text(f"Masks of an earlier fit or image that were replaced: {result.replaced:,}.")
     if len(result.classes) > 1:
         print_text("Values: " + ", ".join(f"{number} = {name}" for number, name in enumerate(result.classes, 1)))
     print_text(f"{out / 'scores.csv'} lists the doubtful images first.")

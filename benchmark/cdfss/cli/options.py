@@ -84,9 +84,13 @@ Masks = Annotated[
     list[Path] | None,
     Option("--mask", metavar="PATH", help="Its mask, or their folder. Both repeat.", rich_help_panel=_REFERENCES),
 ]
+LabelledSet = Annotated[
+    str | None,
+    Option(metavar="folder:PATH", help="Labelled images, in place of --image and --mask.", rich_help_panel=_REFERENCES),
+]
 MaskLabel = Annotated[
     str | None,
-    Option(metavar="VALUE", help="Which label is the class, where masks hold several.", rich_help_panel=_REFERENCES),
+    Option(metavar="VALUE", help="Which mask value, or which class of --dataset.", rich_help_panel=_REFERENCES),
 ]
 CategoryName = Annotated[
     str | None, Option(metavar="TEXT", help="The class, in plain English.", rich_help_panel=_REFERENCES)

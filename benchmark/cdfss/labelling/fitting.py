@@ -2,87 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors import SafetensorError, safe_open
 
 from cdfss import calls, registry
 from cdfss.config import RuntimeOptions, Variant, given
 from cdfss.errors import BenchError
-from cdfss.images import paired_files, read_pair
-from cdfss.loading import as_tensor
-from cdfss.method import Method, Reference
+from cdfss.labelling.examples import Examples, Paths, from_dataset, from_files
+from cdfss.method import Method
 from cdfss.overrides import check_overrides
-from cdfss.plan import Contender, check_weight_names, contender, make_contenders, method_owner
+from cdfss.plan import Contender, check_weight_names, contender, dataset_owner, make_contenders, method_owner
 from cdfss.progress import Progress
 from cdfss.runner import use_device
 from cdfss.runtime import Runtime, choose_device
 from cdfss.states import FORMAT, Fitted, Origin
 
-Paths = Path | str | Iterable[Path | str]
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(path).expanduser() for path in ([paths] if isinstance(paths, Path | str) else paths)]
-
-
-@dataclass(frozen=True)
-class Examples:
-    """The labelled files of one class."""
-
-    pairs: list[tuple[Path, Path]]
-    category: str = ""
-    label: str | None = None  # which of the masks' labels is the class
-    seed: int = 0
-
-    @staticmethod
-    def pair(images: Paths, masks: Paths) -> list[tuple[Path, Path]]:
-        image_paths, mask_paths = as_paths(images), as_paths(masks)
-        if not image_paths or len(image_paths) != len(mask_paths):
-            raise BenchError(f"Give one --mask for each --image: there are {len(mask_paths)} for {len(image_paths)}.")
-        pairs = []
-        for image, mask in zip(image_paths, mask_paths, strict=True):
-            pairs += paired_files(image, mask) if image.is_dir() and mask.is_dir() else [(image, mask)]
-        if not pairs:
-            raise BenchError(
-                f"No image in {image_paths[0]} has a mask of the same stem in {mask_paths[0]}. Check both."
-            )
-        return pairs
-
-    def read(self) -> list[Reference]:
-        references = []
-        for image_path, mask_path in self.pairs:
-            image, mask = read_pair(image_path, mask_path, self.label)
-            references.append(Reference(as_tensor(image), torch.from_numpy(mask.copy())))
-        return references
-
 
 def fit(
     method: str | type[Method],
-    images: Paths,
-    masks: Paths,
+    images: Paths = (),
+    masks: Paths = (),
     out: Path | str | None = None,
     *,
+    dataset: str | None = None,
     category: str | None = None,
     label: str | int | None = None,
     seed: int = 0,
     quiet: bool = False,
     **options: Any,
 ) -> Fitted:
-    """Prepare a method on reference files, or folders of them, and save its state to `out`."""
+    """Prepare a method on reference files, folders of them or a class of a `dataset`, and save its state to `out`."""
     path = None if out is None else Path(out).expanduser()
     if path and path.exists() and not _is_state(path):
         raise BenchError(f"{path} is there already, and is not a state file. Name another file with --out.")
-    examples = Examples(Examples.pair(images, masks), category or "", None if label is None else str(label), seed)
-    chosen = choose(method, RuntimeOptions.parse(given(**options), "fit"))
-    fitted, _ = prepared(chosen, examples, Progress(quiet))
+    asked, progress = RuntimeOptions.parse(given(**options), "fit"), Progress(quiet)
+    fitted, _ = prepared(*gather(method, images, masks, dataset, label, category, asked, progress), seed, progress)
     if path:
         fitted.save(path)
     return fitted
+
+
+def gather(
+    method: str | type[Method],
+    images: Paths,
+    masks: Paths,
+    dataset: str | None,
+    label: str | int | None,
+    category: str | None,
+    options: RuntimeOptions,
+    progress: Progress,
+) -> tuple[Contender, Examples]:
+    """The method and its references. A bad reference is refused before any download."""
+    picked = None if label is None else str(label)
+    if not dataset:
+        return choose(method, options), from_files(images, masks, picked, category or "", progress)
+    if images or masks:
+        raise BenchError("Give either --dataset, or --image and --mask.")
+    own = {key: value for key, value in options.set.items() if key.rpartition(".")[0] in dataset_owner(dataset).names}
+    rest = options.model_copy(update={"set": {key: value for key, value in options.set.items() if key not in own}})
+    return choose(method, rest), from_dataset(dataset, picked, category or "", own)
 
 
 def runtime_of(options: RuntimeOptions) -> Runtime:
@@ -98,15 +80,15 @@ def choose(method: str | type[Method], options: RuntimeOptions) -> Contender:
     return chosen
 
 
-def prepared(chosen: Contender, examples: Examples, progress: Progress) -> tuple[Fitted, Method]:
+def prepared(chosen: Contender, examples: Examples, seed: int, progress: Progress) -> tuple[Fitted, Method]:
     """The state, and the loaded method that made it."""
     if chosen.method.uses_category and not examples.category:
         raise BenchError(f"{chosen.label} needs the name of the class. Give it with --category.")
-    references = examples.read()
-    origin = Origin(method=chosen.info, category=examples.category, shots=len(references), seed=examples.seed)
+    references = examples.references
+    origin = Origin(method=chosen.info, category=examples.category, shots=len(references), seed=seed)
     with progress.stage(f"{chosen.label}, {len(references)}-shot", preparation=1):
         method = chosen.loaded()
-        state, logged = calls.prepare(method, references, examples.seed, examples.category)
+        state, logged = calls.prepare(method, references, seed, examples.category)
         progress.advance(preparation=1)
     if "warning" in logged:
         progress.say(f"Warning: {logged['warning']}", "yellow")

@@ -6,7 +6,7 @@ import hashlib
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Annotated
@@ -37,10 +37,14 @@ class Done(Stored):
     path: str  # as the user gave it
     inner: str
     stamp: str  # over the states, and the file's size and time
-    job: str  # over the states alone
+    classes: list[str]
     pixels: int
     scores: list[float | None]  # by class
     areas: list[int]
+
+    @property
+    def mask(self) -> str:
+        return f"{self.name}.png"
 
 
 class Line(Stored):
@@ -49,9 +53,9 @@ class Line(Stored):
 
 
 class Journal:
-    def __init__(self, out: Path, inputs: Collection[Path] = ()) -> None:
+    def __init__(self, out: Path) -> None:
         self.out = out
-        self.inputs = {path.resolve() for path in inputs}
+        self.inputs: set[Path] = set()  # resolved
         self.hashes: dict[str, list[str]] = defaultdict(list)  # of all that was ever written under a name, in order
         self.done: dict[str, Done] = {}  # by source
         self._appending = threading.Lock()
@@ -72,7 +76,6 @@ class Journal:
             yield
 
     def read(self) -> None:
-        self.hashes.clear()
         if self._log.exists():
             with self._log.open("rb") as file:
                 header = None
@@ -90,17 +93,21 @@ class Journal:
         return path
 
     def is_current(self, name: str) -> bool:
-        """It holds what was last written to it, or the user's corrections."""
-        if not (name in self.hashes and (path := self.file(name)).is_file()):
-            return False
-        digest = file_hash(path)
-        return digest == self.hashes[name][-1] or digest not in self.hashes[name]
+        """It holds what was last written to it."""
+        return self._hash(name) in self.hashes.get(name, [])[-1:]
+
+    def is_ours(self, name: str) -> bool:
+        """It holds something that was written to it."""
+        return self._hash(name) in self.hashes.get(name, [])
+
+    def is_edited(self, name: str) -> bool:
+        return self._hash(name) not in (None, *self.hashes.get(name, []))
 
     def check_free(self, name: str) -> None:
         path = self.file(name)
         if path.resolve() in self.inputs:
             raise BenchError(f"{path} is an input, and was not overwritten. Choose another --out.")
-        if path.exists() and not (path.is_file() and file_hash(path) in self.hashes.get(name, ())):
+        if path.exists() and not self.is_ours(name):
             whose = "was edited after `bench segment` wrote it" if name in self.hashes else "is not `bench segment`'s"
             raise BenchError(f"{path} {whose}, and was not overwritten. Move it away, or choose another --out.")
 
@@ -120,6 +127,9 @@ class Journal:
             yield scratch
             self.check_free(name)
             self._append(Line(files={name: file_hash(scratch)}))
+
+    def _hash(self, name: str) -> str | None:
+        return file_hash(path) if name in self.hashes and (path := self.file(name)).is_file() else None
 
     @property
     def _log(self) -> Path:

@@ -2,13 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from cdfss.errors import BenchError
 from cdfss.files import short_hash
-from cdfss.images import image_files
+from cdfss.labelling.journal import Journal
+from cdfss.listing import SUFFIXES, image_files
+
+# Pictures that the reader does not know. They are targets all the same, so that each is reported.
+UNREADABLE = (".heic", ".heif", ".avif", ".jp2", ".jxl", ".dcm", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".svs", ".exr")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,17 +23,25 @@ class Picture:
     inner: str  # under the folder that the user named
 
 
-def find_pictures(targets: Sequence[Path], out: Path, written: Collection[str]) -> list[Picture]:
-    """Folders are searched at any depth, but not for the files `written` to `out` earlier."""
+def find_pictures(targets: Sequence[Path], out: Path) -> list[Picture]:
+    """Folders are searched at any depth, but not for what `segment` itself wrote there."""
+
+    @cache
+    def written(folder: Path) -> Container[str]:
+        journal = Journal(folder)
+        journal.read()
+        return journal.hashes
+
     found: dict[str, Picture] = {}
     home = out.resolve()
     for target in targets:
         if not target.exists():
             raise BenchError(f"There is no {target}. Name image files, or folders of them.")
         folder = target if target.is_dir() else None
-        for path in image_files(folder) if folder else [target]:
+        for path in image_files(folder, suffixes=SUFFIXES + UNREADABLE) if folder else [target]:
             source = Path(os.path.relpath(path.parent.resolve() / path.name, home)).as_posix()
-            if not (folder and source in written):
+            above = path.parents[: len(path.relative_to(target).parts)]
+            if not any(path.relative_to(each).as_posix() in written(each) for each in above):
                 found.setdefault(source, Picture(path, source, path.relative_to(folder or path.parent).as_posix()))
     if not found:
         raise BenchError(

@@ -4,7 +4,7 @@ import colorsys
 import csv
 import io
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from pycocotools import mask as rle
 
 from cdfss.images import read_mask
 from cdfss.labelling.journal import Done
+from cdfss.masks import parse_label, read_labels
 from cdfss.method import Prediction
 from cdfss.reports.escape import spreadsheet_cell
 from cdfss.scoring import stretch
@@ -55,10 +56,24 @@ def overlay_file(image: np.ndarray, labels: np.ndarray) -> bytes:
     return _encoded(picture, "JPEG", quality=90)
 
 
-def write_scores(path: Path, done: Iterable[Done], failed: Mapping[str, str], classes: Sequence[str]) -> None:
-    """The doubtful first: failures, then by rising score, then by rising area."""
-    rows = [(each, index) for each in done for index in range(len(classes))]
-    rows.sort(key=lambda row: (row[0].scores[row[1]] or 0, row[0].areas[row[1]] / row[0].pixels, row[0].name))
+def areas(labels: np.ndarray, classes: int) -> list[int]:
+    return [int(np.count_nonzero(labels == number + 1)) for number in range(classes)]
+
+
+def measured(done: Done, path: Path) -> Done:
+    """With the areas of a mask that the user has corrected, and no scores."""
+    labels, classes = _read_labels(path, len(done.classes)), len(done.classes)
+    return done.model_copy(update={"pixels": labels.size, "areas": areas(labels, classes), "scores": [None] * classes})
+
+
+def write_scores(path: Path, done: Iterable[Done], corrected: Container[str], failed: Mapping[str, str]) -> None:
+    """The doubtful first: failures, then by rising score, then by rising area. Corrected masks come last."""
+
+    def doubt(row: tuple[Done, int]) -> tuple[bool, float, float, str]:
+        each, index = row
+        return each.name in corrected, each.scores[index] or 0, each.areas[index] / each.pixels, each.name
+
+    rows = sorted(((each, index) for each in done for index in range(len(each.classes))), key=doubt)
     with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
         table = csv.DictWriter(
             file, ["image", "mask", "class", "value", "status", "score", "area", "fraction", "error"]
@@ -68,10 +83,10 @@ def write_scores(path: Path, done: Iterable[Done], failed: Mapping[str, str], cl
             table.writerow({"image": spreadsheet_cell(image), "status": "failed", "error": spreadsheet_cell(error)})
         for each, index in rows:
             score, area = each.scores[index], each.areas[index]
-            texts = {"image": each.path, "mask": f"{each.name}.png", "class": classes[index]}
+            texts = {"image": each.path, "mask": each.mask, "class": each.classes[index]}
             figures = {
-                "value": 255 if len(classes) == 1 else index + 1,
-                "status": "found" if area else "absent",
+                "value": 255 if len(each.classes) == 1 else index + 1,
+                "status": "corrected" if each.name in corrected else "found" if area else "absent",
                 "score": "" if score is None else f"{score:.4f}",
                 "area": area,
                 "fraction": f"{area / each.pixels:.6f}",
@@ -89,7 +104,7 @@ def write_coco(path: Path, masks: Iterable[tuple[Done, Path]], classes: Sequence
             f'{{"info": {{"description": "Model-labelled"}}, "categories": {json.dumps(categories)}, "annotations": ['
         )
         for image_id, (done, mask_path) in enumerate(masks, 1):
-            labels = read_mask(mask_path) if len(classes) == 1 else np.asarray(Image.open(mask_path))
+            labels = _read_labels(mask_path, len(classes))
             # The name has the folders that keep equal file names apart.
             file_name = "/".join([*done.name.split("/")[:-1], done.inner.rpartition("/")[2]])
             images.append({"id": image_id, "file_name": file_name, "width": labels.shape[1], "height": labels.shape[0]})
@@ -99,6 +114,16 @@ def write_coco(path: Path, masks: Iterable[tuple[Done, Path]], classes: Sequence
                     ids = {"id": count, "image_id": image_id, "category_id": number}
                     file.write("," * (count > 1) + "\n" + json.dumps(ids | _annotation(mask, score)))
         file.write(f'], "images": {json.dumps(images)}}}\n')
+
+
+def _read_labels(path: Path, classes: int) -> np.ndarray:
+    if classes == 1:
+        return read_mask(path)
+    found = read_labels(path)
+    labels = np.zeros(found.values.shape, np.uint8)
+    for number in range(1, classes + 1):  # by colour, which an editor keeps even where it drops the palette
+        labels[found.pick(parse_label(f"#{PALETTE[number].tobytes().hex()}"))] = number
+    return labels if labels.any() else found.values
 
 
 def _annotation(mask: np.ndarray, score: float | None) -> dict[str, Any]:

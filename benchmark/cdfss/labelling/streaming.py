@@ -30,15 +30,20 @@ class Order:
     picture: Picture
     name: str
     stamp: str
-    job: str
     files: tuple[str, ...]  # the mask, the overlay, or both
 
 
 class Stream:
     def __init__(
-        self, fitted: Sequence[tuple[Fitted, Method]], journal: Journal, batch_size: int, progress: Progress
+        self,
+        fitted: Sequence[tuple[Fitted, Method]],
+        names: list[str],
+        journal: Journal,
+        batch_size: int,
+        progress: Progress,
     ) -> None:
         self.journal, self.batch_size, self.progress = journal, batch_size, progress
+        self.names = names
         self.classes = [
             (calls.Predictor(method, batch_size), calls.on_device(each.state, method.runtime.device), each.origin.seed)
             for each, method in fitted
@@ -100,10 +105,10 @@ class Stream:
             path=str(order.picture.path),
             inner=order.picture.inner,
             stamp=order.stamp,
-            job=order.job,
+            classes=self.names,
             pixels=labels.size,
             scores=[prediction.score for prediction in predictions],
-            areas=[int(np.count_nonzero(labels == number + 1)) for number in range(len(predictions))],
+            areas=outputs.areas(labels, len(predictions)),
         )
         try:
             self.journal.write(files, done)

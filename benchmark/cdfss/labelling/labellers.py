@@ -1,0 +1,67 @@
+"""What `segment` applies: states that were fitted earlier, or references to fit now."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cdfss.config import RuntimeOptions
+from cdfss.errors import BenchError
+from cdfss.labelling import fitting, outputs
+from cdfss.labelling.examples import Examples, as_paths
+from cdfss.memo import content_key
+from cdfss.method import Method
+from cdfss.plan import Contender
+from cdfss.progress import Progress
+from cdfss.states import Fitted
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """The classes to find. Nothing is loaded until there is work."""
+
+    classes: list[str]
+    makers: list[Contender]
+    identity: list[Any]  # all that the masks depend on, besides the makers and the targets
+    inputs: list[Path]
+    load: Callable[[], list[tuple[Fitted, Method]]]
+
+
+def from_states(
+    states: Sequence[Fitted | Path | str], method: str | type[Method] | None, options: RuntimeOptions
+) -> Labeller:
+    if len(states) > outputs.MAX_CLASSES:
+        raise BenchError(f"A label map holds at most {outputs.MAX_CLASSES} classes. Use fewer states at a time.")
+    named = [
+        (f"state {number}", each) if isinstance(each, Fitted) else (str(each), Fitted.open(Path(each).expanduser()))
+        for number, each in enumerate(states, 1)
+    ]
+    makers = fitting.makers(named, method, options)
+
+    def load() -> list[tuple[Fitted, Method]]:
+        distinct = {maker.info.fingerprint: maker for maker in makers}
+        loaded = {fingerprint: maker.loaded() for fingerprint, maker in distinct.items()}
+        return [(fitted, loaded[maker.info.fingerprint]) for (_, fitted), maker in zip(named, makers, strict=True)]
+
+    return Labeller(
+        classes=[fitted.origin.category or Path(name).stem for name, fitted in named],
+        makers=makers,
+        identity=[
+            [each.origin.seed, {key: content_key(value) for key, value in each.state.items()}] for _, each in named
+        ],
+        inputs=as_paths(each for each in states if not isinstance(each, Fitted)),
+        load=load,
+    )
+
+
+def from_examples(maker: Contender, examples: Examples, seed: int, progress: Progress) -> Labeller:
+    contents = [[content_key(each.image.clone()), content_key(each.mask)] for each in examples.references]
+    return Labeller(
+        classes=[examples.category or "object"],
+        makers=[maker],
+        identity=[contents, examples.category, seed],
+        inputs=examples.files,
+        load=lambda: [fitting.prepared(maker, examples, seed, progress)],
+    )
