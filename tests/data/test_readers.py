@@ -145,8 +145,8 @@ def test_a_stray_pixel_does_not_make_the_shape_a_border():
     pixels = blob(0, (96, 96)).astype(np.uint8) * 255
     pixels[-1, 0], pixels[34, 60] = 1, 254
     assert np.array_equal(read_mask(save(Path("stray.png"), pixels)), pixels >= 254)
-    pixels[-3:, :3] = 1  # a small label, or a smudge
-    with pytest.raises(BenchError, match=r"several labels \(1, 254, 255\).*--label any"):
+    pixels[-3:, :3], pixels[34, 60] = 1, 255  # a small label, or a smudge
+    with pytest.raises(BenchError, match=r"several labels \(1, 255\).*--label any"):
         read_mask(save(Path("stray.png"), pixels))
     assert np.array_equal(read_mask("stray.png", "any"), pixels > 0)
 
