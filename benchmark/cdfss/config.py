@@ -145,7 +145,8 @@ def make_config(file: Path | str | None, options: Mapping[str, Any]) -> RunConfi
 def under(given: RunConfig, content: Mapping[str, Any], file: Path) -> RunConfig:
     """Put what a file says under what the user typed. The file may be a stranger's."""
     try:
-        written = RunConfig.parse({str(key).replace("-", "_"): value for key, value in content.items()}, "config")
+        keys = {str(key).replace("-", "_"): value for key, value in content.items() if value is not None}
+        written = RunConfig.parse(keys, "config")
     except BenchError as error:
         raise BenchError(f"{file}: {error}") from None
     typed = {key: getattr(given, key) for key in given.model_fields_set}
