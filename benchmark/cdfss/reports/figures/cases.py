@@ -12,7 +12,7 @@ from cdfss.reports.figures.drawing import DPI, Drawing, drawn_rows, left_out, wr
 from cdfss.reports.results import Column, Result, Results
 from cdfss.reports.thumbnails import SIDE, Case, Thumbnails, predicted_mask
 
-GAP, TOP, LEFT, UNDER = 6, 66, 54, 28  # pixels
+GAP, TOP, LEFT, UNDER = 6, 74, 54, 28  # pixels
 GIVEN, PREDICTED = (255, 214, 0), (0, 229, 255)
 
 
