@@ -37,11 +37,18 @@ def test_soft_iou_passes_no_gradient():
 
 
 def test_quality():
-    assert losses.quality_loss(SCORES, QUALITIES).item() == pytest.approx(QUALITY)
+    assert losses.quality_loss(SCORES, QUALITIES, 3).item() == pytest.approx(QUALITY)
 
 
 def test_ranking():
-    assert losses.ranking_loss(SCORES, QUALITIES, 0.2).item() == pytest.approx(RANKING)
+    assert losses.ranking_loss(SCORES, QUALITIES, 0.2, 3).item() == pytest.approx(RANKING)
+
+
+def test_queries_that_are_plainly_right_do_not_dilute_the_hardest():
+    scores = torch.cat([SCORES, torch.full((1, 197), -12.0)], dim=1)
+    qualities = torch.cat([QUALITIES, torch.zeros(1, 197)], dim=1)
+    assert losses.quality_loss(scores, qualities, 3).item() == pytest.approx(QUALITY)
+    assert losses.ranking_loss(scores, qualities, 0.2, 3).item() == pytest.approx(RANKING)
 
 
 def test_presence():

@@ -31,6 +31,7 @@ STARTS = (
 MIX_STARTS = (0.0, -4.0, 4.0)  # logits of α: even, nearly all concept, nearly all word
 FLIPS: dict[str, list[list[int]]] = {"none": [], "mirror": [[-1]], "flips": [[-1], [-2], [-1, -2]]}
 PASS_TOKENS = 2 * 72 * 72  # image tokens in one pass: at the paper's size, both branches on one reference
+HARDEST = 8  # queries; a mean over all 200 would drown the few that decide the answer
 POOR_FIT = 0.5
 COMPILE_AFTER = 500  # images in the job, which by then has thousands of steps
 
@@ -80,7 +81,8 @@ class Inverter:
         self.sam3, self.settings = sam3, settings
         self.robust = settings.recipe == "robust"
         self.weights = (settings.quality, settings.ranking, settings.presence, settings.margin)
-        self.objective = Objective(sam3.network, *self.weights, settings.evenness * self.robust)
+        plain = Objective(sam3.network, *self.weights)
+        self.objective = replace(plain, evenness=settings.evenness, hardest=HARDEST) if self.robust else plain
         # CUDA graphs, since launching a step's kernels takes longer than running them.
         self.of_branches, self.of_mix = (
             compiled(losses, sam3.runtime, COMPILE_AFTER, mode="reduce-overhead", dynamic=False)
@@ -90,7 +92,7 @@ class Inverter:
     @torch.no_grad()
     def invert(self, references: Sequence[Reference], context: Context) -> State:
         settings, memo = self.settings, self.sam3.runtime.memo
-        examples = Examples(self.sam3, references, settings.augment)
+        examples, redone = Examples(self.sam3, references, settings.augment), self.sam3.detector.redone
         # Each key adds what its stage depends on, so variants share the stages that they agree on.
         key: Hashable = ("ri-sam3", examples.key, settings.words)
         start = class_name(context) if settings.from_name else settings.start.strip()
@@ -118,6 +120,8 @@ class Inverter:
             fit=round(fit, 4),
             learned_parameters=sum(learned.values()),
         )
+        if self.sam3.detector.redone > redone:
+            context.log(redone_in_fp32=self.sam3.detector.redone - redone)
         if fit < POOR_FIT:
             context.log(warning=f"The prompt fits its own references poorly (IoU {fit:.2f}).")
         return {"word": branches.word.clone(), "concept": branches.concept.clone(), "alpha": alpha.clone()}

@@ -22,15 +22,16 @@ def soft_iou(masks: Tensor, targets: Tensor) -> Tensor:
     return overlap / (probs.sum((2, 3)) + targets.sum((2, 3)) - overlap).clamp_min(1e-6)
 
 
-def quality_loss(scores: Tensor, qualities: Tensor) -> Tensor:
-    return F.binary_cross_entropy_with_logits(scores, qualities, reduction="none").mean(1)
+def quality_loss(scores: Tensor, qualities: Tensor, queries: int) -> Tensor:
+    """The mean over that many queries, the worst ones."""
+    return F.binary_cross_entropy_with_logits(scores, qualities, reduction="none").topk(queries).values.mean(1)
 
 
-def ranking_loss(scores: Tensor, qualities: Tensor, margin: float) -> Tensor:
-    """The query with the best mask must outscore each of the others by `margin`."""
+def ranking_loss(scores: Tensor, qualities: Tensor, margin: float, queries: int) -> Tensor:
+    """The query with the best mask must outscore each of the others by `margin`. `queries - 1` of them count."""
     best = torch.arange(scores.shape[1], device=scores.device) == qualities.argmax(1, keepdim=True)
     shortfalls = F.relu(margin - (scores * best).sum(1, keepdim=True) + scores)
-    return (shortfalls * ~best).sum(1) / (scores.shape[1] - 1)
+    return (shortfalls * ~best).topk(queries - 1).values.mean(1)
 
 
 def presence_loss(presence: Tensor) -> Tensor:

@@ -23,6 +23,7 @@ class Objective:
     presence: float
     margin: float
     evenness: float = 0.0
+    hardest: int | None = None  # queries that the score losses average; by default all
 
     def of_texts(self, texts: Tensor, features: Features, targets: Tensor) -> Tensor:
         """`texts` is (P, T, C) or (P, L, T, C). Returns each one's loss (P,), summed over the references."""
@@ -30,11 +31,12 @@ class Objective:
         decoded = self.network.decode(Features.join([features] * count), texts.repeat_interleave(len(features), dim=0))
         masks, targets = decoded.masks(), targets.repeat(count, 1, 1)
         union, qualities = masks.max(1).values, losses.soft_iou(masks, targets)
+        queries = min(self.hardest or masks.shape[1], masks.shape[1])
         total = (
             losses.bce_loss(union, targets)
             + losses.dice_loss(union, targets)
-            + self.quality * losses.quality_loss(decoded.scores, qualities)
-            + self.ranking * losses.ranking_loss(decoded.scores, qualities, self.margin)
+            + self.quality * losses.quality_loss(decoded.scores, qualities, queries)
+            + self.ranking * losses.ranking_loss(decoded.scores, qualities, self.margin, queries)
             + self.presence * losses.presence_loss(decoded.presence)
         )
         return total.view(count, -1).sum(1)

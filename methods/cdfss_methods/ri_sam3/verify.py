@@ -11,11 +11,14 @@ from torchvision.transforms.v2.functional import pil_to_tensor
 from cdfss import Check, Context, Reference, Runtime
 from cdfss.errors import cause, unknown
 from cdfss_methods.backbones.sam3 import sam3_weights
+from cdfss_methods.backbones.sam3.gradients import Gradients
 from cdfss_methods.backbones.sam3.stock import stock_segment, stock_text
 from cdfss_methods.ri_sam3 import RISam3
+from cdfss_methods.ri_sam3.inversion import COMPILE_AFTER, Examples, Inverter
 
 PHRASE = "red square"
 LEAST_AGREEMENT, MOST_SCORE_GAP = 0.97, 0.05
+LEAST_COSINE, LEAST_ACCURACY = 0.95, 0.5
 STEPS = 12
 
 
@@ -29,8 +32,11 @@ def checks(runtime: Runtime) -> Iterator[Check]:
     steps = {
         "loads the checkpoint": _loads,
         "predicts as the plain fp32 code does": _agrees,
+        "has fp32's gradients": _differentiates,
         "lowers the loss in a short inversion": _learns,
     }
+    if not runtime.random_weights:
+        steps[f"finds a {PHRASE} by name"] = _finds
     for name, step in steps.items():
         try:
             yield Check(name, *step(method))
@@ -62,21 +68,50 @@ def _loads(method: RISam3) -> tuple[bool, str]:
 
 @torch.no_grad()
 def _agrees(method: RISam3) -> tuple[bool, str]:
-    sam3, agreements, gaps, accuracies = method.sam3, [], [], []
+    sam3, agreements, gaps = method.sam3, [], []
     text, plain_text = sam3.encode_text(PHRASE), stock_text(sam3, PHRASE)
     for scene in scenes():
         (fast,) = sam3.segment([scene.image], text, fallback=True)
         (plain,), (confidence,) = stock_segment(sam3, [scene.image], plain_text)
         agreements.append(_iou(fast.mask, plain))
         gaps.append(abs((fast.score or 0) - float(confidence)))
-        accuracies.append(_iou(fast.mask, scene.mask))
-    agreement, accuracy = (sum(values) / len(values) for values in (agreements, accuracies))
+    agreement = sum(agreements) / len(agreements)
     passed = agreement >= LEAST_AGREEMENT and max(gaps) <= MOST_SCORE_GAP
     detail = (
         f"masks agree at IoU {agreement:.3f}, scores within {max(gaps):.3f}; "
-        f"{sam3.vision.redone + sam3.detector.redone} passes redone in fp32; finds {PHRASE!r} at IoU {accuracy:.2f}"
+        f"{sam3.vision.redone + sam3.detector.redone} passes redone in fp32"
     )
     return passed, detail if passed else f"{detail}. Try --precision fp32."
+
+
+def _differentiates(method: RISam3) -> tuple[bool, str]:
+    """One step as a long job takes it, which on a GPU is compiled."""
+    sam3, inverter = method.sam3, Inverter(method.sam3, method.settings)
+    frame, (batch,) = inverter.frame("object"), Examples(sam3, scenes()[:1], "none").batches
+    leaves = [leaf.clone().requires_grad_() for leaf in (frame[1:-1], sam3.encode_text(frame))]
+    workload, sam3.runtime.workload = sam3.runtime.workload, COMPILE_AFTER
+    try:
+        _, fast = Gradients(sam3.detector)(inverter.of_branches, leaves, *batch, frame)
+    finally:
+        sam3.runtime.workload = workload
+    with torch.enable_grad(), sam3.detector.computing(torch.float32):
+        plain = torch.autograd.grad(inverter.objective.of_branches(leaves, *batch, frame).sum(), leaves)
+    word, concept = (
+        float(torch.cosine_similarity(a.flatten(), b.flatten(), 0)) for a, b in zip(fast, plain, strict=True)
+    )
+    passed, detail = (
+        min(word, concept) > LEAST_COSINE,
+        f"cosine {word:.3f} for the words, {concept:.3f} for the concept",
+    )
+    return passed, detail if passed else f"{detail}. Try --precision fp32."
+
+
+def _finds(method: RISam3) -> tuple[bool, str]:
+    text = method.sam3.encode_text(PHRASE)
+    ious = [_iou(method.sam3.segment([each.image], text, fallback=True)[0].mask, each.mask) for each in scenes()]
+    accuracy = sum(ious) / len(ious)
+    passed = accuracy >= LEAST_ACCURACY
+    return passed, f"IoU {accuracy:.2f}" + ("" if passed else ". Are these SAM3's trained weights and its tokenizer?")
 
 
 def _learns(method: RISam3) -> tuple[bool, str]:

@@ -1,7 +1,9 @@
 """Gradients through the frozen model, in the detector's precision."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -9,7 +11,8 @@ from torch import Tensor
 from cdfss_methods.backbones.precision import Part, all_finite
 
 # A loss averaged over 288 x 288 pixels has gradients near 1e-5, which fp16 barely holds.
-FIRST_SCALE, LEAST_SCALE = 1024.0, 16.0
+FIRST_SCALE, LEAST_SCALE = 2.0**16, 16.0
+_UNCOMPILED: WeakSet[Part] = WeakSet()  # those for which compiling has failed
 
 
 class Gradients:
@@ -27,14 +30,31 @@ class Gradients:
     ) -> tuple[Tensor, list[Tensor]]:
         """`losses(leaves, *args)`, and the gradient of its sum for each of the `leaves`."""
         if self.scale >= LEAST_SCALE:
-            result = self._once(losses, leaves, args, self.part.dtype, self.scale)
+            result = self._step(losses, leaves, args, self.part.dtype, self.scale)
             if all_finite(result):
                 return result
             self.part.redone += 1
             self.scale /= 4
-        result = self._once(losses, leaves, args, torch.float32, 1.0)
+        result = self._step(losses, leaves, args, torch.float32, 1.0)
         if not all_finite(result):
             raise FloatingPointError("the loss or its gradient is not finite, even in fp32")
+        return result
+
+    def _step(self, *work: Any) -> tuple[Tensor, list[Tensor]]:
+        """A backward pass is compiled on first use, where `compiled` cannot catch the failure."""
+        failure = ""
+        if self.part not in _UNCOMPILED:
+            try:
+                return self._once(*work)
+            except (MemoryError, torch.OutOfMemoryError):
+                raise
+            except Exception as error:
+                failure = type(error).__name__
+        with torch.compiler.set_stance("force_eager"):
+            result = self._once(*work)  # an error that was not the compiler's comes up again
+        if failure:
+            _UNCOMPILED.add(self.part)
+            warnings.warn(f"Running uncompiled, as a compiled step failed ({failure}).", stacklevel=2)
         return result
 
     def _once(

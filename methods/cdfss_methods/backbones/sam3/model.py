@@ -43,7 +43,6 @@ class Sam3(nn.Module):
         self.runtime, self.path = runtime, path
         self.side, self.grid, self.depth = network.side, network.grid, network.depth
         self.vision, self.detector = Part(runtime), Part(runtime)
-        self.language = Part(runtime, gpu=torch.float32)  # a few tokens, once a task
         compile_blocks(network.model.vision_encoder.backbone.layers, runtime)
         self._features, self._decode = compiled(network.features, runtime), compiled(network.decode, runtime)
 
@@ -101,7 +100,7 @@ class Sam3(nn.Module):
     def encode_text(self, text: str | Tensor) -> Tensor:
         """A phrase, or embeddings (..., T, text width) -> (..., T, C). Differentiable."""
         embeddings = self.embed(self.tokens(text)) if isinstance(text, str) else text
-        encoded = self.language.run(self.network.text, embeddings.reshape(-1, *embeddings.shape[-2:]))
+        encoded = self.network.text(embeddings.reshape(-1, *embeddings.shape[-2:]))
         return encoded.reshape(*embeddings.shape[:-1], -1)
 
     def decode(self, features: Features, text: Tensor) -> Decoded:

@@ -117,9 +117,10 @@ class Network(nn.Module):
         hidden = clip.embeddings(inputs_embeds=embeddings)
         length = hidden.shape[1]
         causal = torch.ones(1, 1, length, length, dtype=torch.bool, device=hidden.device).tril()
-        for layer in clip.encoder.layers:
-            hidden = layer(hidden, causal)
-        return self.model.text_projection(clip.final_layer_norm(hidden)).float()
+        with torch.autocast(hidden.device.type, enabled=False):  # on a few tokens, casting costs more than it saves
+            for layer in clip.encoder.layers:
+                hidden = layer(hidden, causal)
+            return self.model.text_projection(clip.final_layer_norm(hidden))
 
     def decode(self, features: Features, text: Tensor) -> Decoded:
         """`text` is (B, T, C), or (B, L, T, C) for one text a decoder layer; the other parts then get their mean."""
