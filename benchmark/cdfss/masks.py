@@ -194,7 +194,7 @@ def _soft_level(grey: np.ndarray, lossy: bool) -> int:
 def _specks(faint: np.ndarray, white: np.ndarray) -> bool:
     """Whether the odd pixels of a black-and-white mask are too few and too scattered to be a label."""
     blocks = faint[1:, 1:] & faint[1:, :-1] & faint[:-1, 1:] & faint[:-1, :-1]
-    return bool(np.count_nonzero(faint) <= min(32, np.count_nonzero(white) // 20) and not blocks.any())
+    return int(faint.sum()) <= min(32, int(white.sum()) // 20) and not blocks.any()
 
 
 def _codes(colours: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def enrol(folder: RunFolder, methods: Mapping[str, MethodInfo], lists: Sequence[
             folder.save_tasks(tasks)
         outdated = _outdated_lists(folder, manifest, lists)
         datasets = {tasks.info.dataset for tasks in lists}
-        hidden = {}
+        hidden: dict[str, None] = {}
         for old in manifest.entries:
             dataset = manifest.lists[old.tasks].dataset
             if not (old.current and old.label in methods and dataset in datasets):
