@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._inductor.exc import TritonMissing
 from torch.testing import assert_close
 
 from cdfss import Runtime
@@ -73,16 +74,36 @@ def test_only_a_long_gpu_job_with_a_compiler_compiles(monkeypatch, device, workl
     assert compiling.repays(Runtime(device, workload=workload)) == expected
 
 
-def test_work_goes_on_uncompiled_when_compiling_fails(monkeypatch, tmp_path):
-    def failing(graph, inputs):
-        raise RuntimeError("no compiler")
-
+@pytest.fixture
+def repaying(monkeypatch, tmp_path):
     monkeypatch.setattr(compiling, "repays", lambda runtime, after: True)
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+
+
+@pytest.mark.parametrize("error", [RuntimeError("no compiler"), TritonMissing(None)])
+def test_work_goes_on_uncompiled_when_compiling_fails(repaying, error):
+    def failing(graph, inputs):
+        raise error
+
     double = compiling.compiled(lambda x: 2 * x, Runtime(), backend=failing)
     with pytest.warns(UserWarning, match="uncompiled"):
         assert double(torch.ones(1)) == 2
     assert double(torch.ones(1)) == 2
+
+
+def test_compiling_outlasts_a_bad_call_and_many_shapes(repaying):
+    graphs = []
+
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    square = compiling.compiled(lambda x: x @ x, Runtime(), backend=counting, dynamic=False)
+    with pytest.raises(RuntimeError, match="shapes"):
+        square(torch.ones(2, 3))
+    for side in range(1, 11):
+        square(torch.ones(side, side))
+    assert len(graphs) == 10
 
 
 @pytest.mark.parametrize("onednn", [True, False])

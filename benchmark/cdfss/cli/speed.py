@@ -52,7 +52,7 @@ def _show(report: SpeedReport) -> None:
 
     print_text(f"{report.name}: size {report.size}, precision {report.precision}, on {report.device}", "bold")
     print_text(f"Loaded in {report.load_seconds:.1f} s.\n")
-    headings = ["Work", "Batch", "Median ms", "Spread", "Per second", "Stock ms", "Ratio"]
+    headings = ["Work", "Batch", "Median ms", "±", "Per s", "Stock ms", "Ratio"]
     print_table("Time for each unit, warm", headings, map(_times, report.rows))
     headings = ["Work", "Batch", "GFLOP", "Peak MB", "Warm-up s", "Against fp32"]
     print_table("Cost (warm-up includes compiling)", headings, map(_costs, report.rows))
@@ -60,7 +60,7 @@ def _show(report: SpeedReport) -> None:
 
 def _times(row: Speed) -> list[object]:
     stock = [_figure(1000 * row.stock_seconds), f"{row.ratio:.1f}×"] if row.stock_seconds else ["", ""]
-    spread = f"±{50 * (row.slowest - row.fastest) / row.seconds:.0f}%"
+    spread = f"{50 * (row.slowest - row.fastest) / row.seconds:.0f}%"
     return [f"{row.work}, {row.unit}", row.batch, _figure(1000 * row.seconds), spread, _figure(row.per_second), *stock]
 
 

@@ -13,12 +13,14 @@ import torch
 from torch import nn
 
 from cdfss import Runtime
+from cdfss.errors import cause
 from cdfss.files import cache_folder
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 REPAID_AFTER = 2000  # images: some 20 s of compiling, against some 10 ms saved on each
+VERSIONS = 64  # of one function: kinds of block times batch sizes times precisions exceed torch's limit of 8
 _TRACING = ContextVar("tracing", default=False)
 
 
@@ -47,12 +49,19 @@ def compiled(function: Callable[P, T], runtime: Runtime, after: int = REPAID_AFT
                 return function(*args, **kwargs)
             _keep_kernels()
             fast = torch.compile(function, **options)
-        try:
-            return fast(*args, **kwargs)
-        except torch._dynamo.exc.BackendCompilerFailed as error:
-            warnings.warn(f"Running uncompiled, as compiling failed: {str(error).splitlines()[0]}", stacklevel=2)
-            fast = function
+        if fast is function:
             return function(*args, **kwargs)
+        try:
+            with torch._dynamo.config.patch(recompile_limit=VERSIONS):
+                return fast(*args, **kwargs)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # a missing Triton, an old GPU and a failed build share no narrower class
+            reason = cause(error).splitlines()[0]
+        result = function(*args, **kwargs)  # a fault of the caller's is raised here, and leaves compiling on
+        warnings.warn(f"Running uncompiled, as compiling failed: {reason}", stacklevel=2)
+        fast = function
+        return result
 
     return call
 
