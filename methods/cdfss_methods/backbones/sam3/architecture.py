@@ -23,7 +23,9 @@ AttentionInterface.register("cdfss_unmasked", _attend)
 
 def build(sizes: dict[str, Any]) -> Network:
     """A network whose weights are yet to be filled. `sizes` is a `config.json`; an empty one means Meta's sizes."""
-    config = Sam3Config(**copy.deepcopy(sizes.get("detector_config", sizes)))
+    sizes = copy.deepcopy(sizes.get("detector_config", sizes))
+    sizes.get("vision_config", {}).get("backbone_config", {}).setdefault("model_type", "sam3_vit_model")
+    config = Sam3Config(**sizes)
     config.vision_config.backbone_config.layer_norm_eps = 1e-5  # Meta's; transformers has 1e-6
     config._attn_implementation = "sdpa"
     with no_init_weights():
