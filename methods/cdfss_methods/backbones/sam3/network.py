@@ -27,6 +27,9 @@ class Features:
     tokens: Tensor  # (B, N, C), after the fusion encoder's first self-attention
     geometry: Tensor  # (B, boxes + 1, C)
 
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.fine, self.middle, self.tokens, self.geometry  # torch 2.11 cannot trace vars()
+
     def __len__(self) -> int:
         return len(self.tokens)
 
@@ -37,7 +40,7 @@ class Features:
     def join(parts: list[Features]) -> Features:
         if len(parts) == 1:
             return parts[0]
-        return Features(*(torch.cat(same) for same in zip(*(vars(part).values() for part in parts), strict=True)))
+        return Features(*(torch.cat(same) for same in zip(*(part.tensors() for part in parts), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,9 @@ class Decoded:
     offsets: Tensor  # (B, Q)
     pixels: Tensor  # (B, C, 4G, 4G)
 
-    def masks(self, queries: slice | Tensor = slice(None)) -> Tensor:
+    def masks(self, queries: slice | Tensor | None = None) -> Tensor:
         """(B, queries, 4G, 4G) fp32 logits."""
+        queries = slice(None) if queries is None else queries  # torch 2.11 cannot trace a slice as a default
         logits = (self.pixels.flatten(2).mT @ self.kernels[:, queries].mT).mT.contiguous()
         return (logits.float() + self.offsets[:, queries, None]).unflatten(2, self.pixels.shape[2:])
 
