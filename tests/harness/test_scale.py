@@ -70,5 +70,6 @@ def test_memory_is_flat_up_to_100_000_targets(monkeypatch):
         [info] = RunFolder(f"r{count}").manifest().lists.values()
         assert (missing, info.targets) == (0, count)
         peaks.append(peak)
+    print(f"Peak MB: {peaks}")
     # The list itself is held, and the decoded images up to their budget. Keeping every image would add 1,100 MB.
     assert peaks[1] - peaks[0] < 150, peaks
