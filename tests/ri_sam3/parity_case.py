@@ -139,14 +139,18 @@ def thinned(found):
 
 
 def disagreements(ours, metas):
-    """The outputs that differ by over 1e-3: absolutely, or as a share of the largest gradient, or of the pixels."""
+    """The outputs that differ by over 1e-3: in any value, or for the final mask as a share of the pixels.
+
+    Gradients are small, so they must also agree within 0.5% of their largest value. No tighter: rounding flips a few
+    ReLUs, and a change in the number of threads alone moves them by 0.15%.
+    """
     errors = {}
     for name, theirs in metas.items():
         gaps = (ours[name].float() - theirs.float()).abs()
-        errors[name] = float(
-            gaps.mean() if name == "union" else gaps.max() / (theirs.abs().max() if "gradient" in name else 1)
-        )
-    return {name: error for name, error in errors.items() if not error <= 1e-3}
+        error = float(gaps.mean() if name == "union" else gaps.max())
+        if not error <= (min(1e-3, 5e-3 * float(theirs.abs().max())) if "gradient" in name else 1e-3):
+            errors[name] = error
+    return errors
 
 
 def runtime(path, **options):
