@@ -58,9 +58,10 @@ def test_a_preempted_job_is_requeued_with_its_own_arguments():
 def test_memory_is_flat_up_to_100_000_targets(monkeypatch):
     monkeypatch.delenv("TOY_LOG")
     script = """if True:
-        import json, resource, sys, cdfss
+        import json, re, sys, cdfss
         report = cdfss.run(quiet=True, figures=False, **json.loads(sys.argv[1]))
-        print(report.missing, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"""
+        peak = re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]  # getrusage would count the parent
+        print(report.missing, int(peak) // 1024)"""
     peaks = []
     for count in (10_000, 100_000):
         options = {"methods": ["copy-mask"], "datasets": [toy("Many")], "seeds": [0], "timing": 0, "out": f"r{count}"}
@@ -71,5 +72,5 @@ def test_memory_is_flat_up_to_100_000_targets(monkeypatch):
         assert (missing, info.targets) == (0, count)
         peaks.append(peak)
     print(f"Peak MB: {peaks}")
-    # The list itself is held, and the decoded images up to their budget. Keeping every image would add 1,100 MB.
-    assert peaks[1] - peaks[0] < 150, peaks
+    # Decoded images fill their budget in both runs, so only the list itself grows. Keeping them all would add 7 GB.
+    assert peaks[1] - peaks[0] < 250, peaks

@@ -137,7 +137,7 @@ class Many(Dataset):
         return path
 
     def image(self, sample):
-        return np.full((64, 64, 3), 7, np.uint8)
+        return np.full((160, 160, 3), 7, np.uint8)
 
     def label(self, sample, category):
         return np.tri(8, dtype=np.uint8)
