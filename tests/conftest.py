@@ -1,7 +1,12 @@
+import sys
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 
+from cdfss.cli import main
+
+Outcome = namedtuple("Outcome", "code out err")
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -35,3 +40,16 @@ def own_cache(tmp_path_factory):
         patch.setenv("CDFSS_SPLITS", str(lists if lists.is_dir() else tmp_path_factory.mktemp("splits")))
         patch.delenv("CDFSS_DATA", raising=False)
         yield
+
+
+@pytest.fixture
+def bench(monkeypatch, capsys):
+    """The command line, in this process. A traceback fails the test."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Outcome(stopped.value.code or 0, *capsys.readouterr())
+
+    return call

@@ -35,6 +35,11 @@ def write_whole(path: Path, content: bytes | str) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def stays_inside(path: Path, folder: Path) -> bool:
+    """With links followed."""
+    return path.resolve().is_relative_to(folder.resolve())
+
+
 def short_hash(value: Any) -> str:
     """16 hex digits that stand for a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:16]

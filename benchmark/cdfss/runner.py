@@ -7,6 +7,7 @@ import torch
 from cdfss import calls, meters
 from cdfss.accuracy import AccuracyPass, Backlog, backlog
 from cdfss.allocator import keep_freed_memory
+from cdfss.config import RuntimeOptions
 from cdfss.efficiency import Stopwatch
 from cdfss.errors import BenchError, cause
 from cdfss.loading import Loader
@@ -14,6 +15,7 @@ from cdfss.memo import Memo
 from cdfss.method import Method
 from cdfss.plan import Contender, Plan, Source
 from cdfss.progress import Progress
+from cdfss.runtime import Runtime, choose_device
 from cdfss.shards import Shard
 from cdfss.store import RunFolder
 from cdfss.tasks import TaskList
@@ -25,6 +27,12 @@ def use_device(device: str) -> None:
     keep_freed_memory()
     if device.startswith("cuda"):
         torch.cuda.set_device(device)
+
+
+def runtime_of(options: RuntimeOptions) -> Runtime:
+    runtime = options.runtime(choose_device(options.device))
+    use_device(runtime.device)
+    return runtime
 
 
 class Runner:

@@ -16,11 +16,11 @@ from torch import Tensor
 from cdfss import calls, meters, registry
 from cdfss.config import Listed, RuntimeOptions, Variant, as_list, data_folder, given
 from cdfss.errors import BenchError, cause, unknown
-from cdfss.labelling.fitting import runtime_of
 from cdfss.loading import Loader
 from cdfss.method import Method, Reference
 from cdfss.plan import Contender, make_contenders
 from cdfss.protocols import PROTOCOLS, make_task_list
+from cdfss.runner import runtime_of
 from cdfss.runtime import Runtime
 from cdfss.scoring import stretch
 from cdfss.speed import Case, Speed, SpeedReport
@@ -122,11 +122,9 @@ def _time_method(contender: Contender, runtime: Runtime, asked: SpeedOptions) ->
 def _episode(asked: SpeedOptions, targets: int) -> tuple[list[Reference], list[Tensor], int, str]:
     """The first task of the data set."""
     dataset = registry.open_dataset(asked.dataset, data_folder(asked.data))
-    protocol = PROTOCOLS["paper"](PROTOCOLS["paper"].Settings())
-    tasks = make_task_list(asked.dataset, dataset, protocol, asked.shots, 0, None, 0).tasks
-    if not tasks:
-        raise BenchError(f"{asked.dataset} has too few images for {asked.shots} references. Try fewer --shots.")
-    task, loader = tasks[0], Loader(dataset)
+    protocol = PROTOCOLS["paper"]()
+    task = make_task_list(asked.dataset, dataset, protocol, asked.shots, 0).tasks[0]
+    loader = Loader(dataset)
     images = [loader.image(sample) for sample in islice(cycle(task.targets), targets)]
     return loader.references(task), images, task.seed, task.phrase
 

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from cdfss.errors import BenchError, redact
-from cdfss.files import write_whole
+from cdfss.files import stays_inside, write_whole
 from cdfss.records import Entry, Manifest, Record, Timing
 from cdfss.settings import explain
 from cdfss.tasks import TaskList
@@ -42,7 +42,7 @@ class RunFolder:
     def file(self, *parts: str) -> Path:
         """A path in the folder. A link that leads out of it is refused, since runs get passed around."""
         path = self.path.joinpath(*parts)
-        if not path.resolve().is_relative_to(self.path.resolve()):
+        if not stays_inside(path, self.path):
             raise BenchError(f"{path} is a link that leads out of the run folder. Replace it with the real file.")
         return path
 

@@ -15,12 +15,13 @@ from cdfss import calls, registry
 from cdfss.checks import Check
 from cdfss.config import RuntimeOptions, data_folder, given
 from cdfss.errors import BenchError, cause, unknown
-from cdfss.labelling.fitting import choose, runtime_of
+from cdfss.labelling.fitting import choose
 from cdfss.loading import Loader
 from cdfss.memo import content_key
 from cdfss.method import Method, Prediction, State
 from cdfss.plan import Contender
 from cdfss.protocols import PROTOCOLS, make_task_list
+from cdfss.runner import runtime_of
 from cdfss.scoring import stretch
 from cdfss.states import Fitted, Origin
 
@@ -49,7 +50,7 @@ class Trial:
     def __init__(self, contender: Contender) -> None:
         self.contender, self.info = contender, contender.info
         dataset = registry.open_dataset("shapes", data_folder())
-        protocol = PROTOCOLS["paper"](PROTOCOLS["paper"].Settings())
+        protocol = PROTOCOLS["paper"]()
         self.task, self.other, *_ = make_task_list("shapes", dataset, protocol, 2, 0, None, 0).tasks
         self.loader = Loader(dataset)
         first, second = (self.loader.image(sample) for sample in self.task.targets[:2])

@@ -1,9 +1,5 @@
-import sys
-
 import pooch
 import pytest
-
-from cdfss.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -26,13 +22,11 @@ def lists(offline, splits, monkeypatch):
 
 
 @pytest.fixture
-def bench(monkeypatch, capsys):
-    """The command line, in this process: its exit status and all that it printed."""
+def bench(bench):
+    """The command's exit status, and all that it printed."""
 
     def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code or 0, "".join(capsys.readouterr())
+        code, out, err = bench(*arguments)
+        return code, out + err
 
     return call

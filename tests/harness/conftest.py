@@ -1,15 +1,10 @@
 import json
-import sys
-from collections import namedtuple
 from pathlib import Path
 
 import pytest
 
 import cdfss
-from cdfss.cli import main
 from harness.scenes import labelled, toy
-
-Outcome = namedtuple("Outcome", "code out err")
 
 
 @pytest.fixture(autouse=True)
@@ -38,18 +33,5 @@ def run():
     def call(**options):
         usual = {"methods": [toy("Colour")], "datasets": ["folder:mine"], "seeds": [0, 1], "out": "run", "timing": 0}
         return cdfss.run(quiet=True, figures=False, **usual | {"set": {"paper.score_size": 32}} | options)
-
-    return call
-
-
-@pytest.fixture
-def bench(monkeypatch, capsys):
-    """The command line, in this process. A traceback fails the test."""
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["bench", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return Outcome(stopped.value.code or 0, *capsys.readouterr())
 
     return call

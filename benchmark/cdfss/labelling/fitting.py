@@ -17,8 +17,8 @@ from cdfss.method import Method
 from cdfss.overrides import check_overrides
 from cdfss.plan import Contender, check_weight_names, contender, dataset_owner, make_contenders, method_owner
 from cdfss.progress import Progress
-from cdfss.runner import use_device
-from cdfss.runtime import Runtime, choose_device
+from cdfss.runner import runtime_of
+from cdfss.runtime import Runtime
 from cdfss.states import FORMAT, Fitted, Origin
 
 
@@ -65,12 +65,6 @@ def gather(
     own = {key: value for key, value in options.set.items() if key.rpartition(".")[0] in dataset_owner(dataset).names}
     rest = options.model_copy(update={"set": {key: value for key, value in options.set.items() if key not in own}})
     return choose(method, rest), from_dataset(dataset, picked, category or "", own)
-
-
-def runtime_of(options: RuntimeOptions) -> Runtime:
-    runtime = options.runtime(choose_device(options.device))
-    use_device(runtime.device)
-    return runtime
 
 
 def choose(method: str | type[Method], options: RuntimeOptions) -> Contender:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from pydantic import AfterValidator
 
 from cdfss.errors import BenchError
-from cdfss.files import file_hash, replacing, write_whole
+from cdfss.files import file_hash, replacing, stays_inside, write_whole
 from cdfss.records import Stored
 from cdfss.store import check_format
 
@@ -88,7 +88,7 @@ class Journal:
 
     def file(self, name: str) -> Path:
         path = self.out / name
-        if not path.resolve().is_relative_to(self.out.resolve()):
+        if not stays_inside(path, self.out):
             raise BenchError(f"{path} is a link that leads out of {self.out}. Remove it, or choose another --out.")
         return path
 
