@@ -1,4 +1,4 @@
-"""Whole-or-nothing writes, content hashes and the cache folder."""
+"""Whole-or-nothing writes, locks, content hashes and the cache folder."""
 
 import hashlib
 import json
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from cdfss.errors import BenchError
 
 REMEMBER_ABOVE = 32 << 20  # bytes; smaller files hash about as fast as a note on them is read
 
@@ -33,6 +35,20 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, content: bytes | str) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def exclusively(lock_file: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock, or refuse at once if another process does. The system drops it however the process ends."""
+    from filelock import FileLock, Timeout  # slow to import, and every command loads this module
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock_file, timeout=0).acquire()
+    except Timeout:
+        raise BenchError(refusal) from None
+    with held:
+        yield
 
 
 def stays_inside(path: Path, folder: Path) -> bool:

@@ -1,13 +1,11 @@
 """Splitting a run into equal parts."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from filelock import FileLock, Timeout
-
 from cdfss.errors import BenchError
+from cdfss.files import exclusively
 from cdfss.store import RunFolder
 
 
@@ -35,19 +33,9 @@ class Shard:
         return f"{self.index}/{self.count}"
 
 
-@contextmanager
-def claim(folder: RunFolder, shard: Shard) -> Iterator[None]:
-    """The system drops the lock however the process ends."""
-    folder.file("locks").mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder.file("locks", f"shard-{shard.index}-of-{shard.count}"), timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise BenchError(
-            f"Another process is working on {folder.path}. Wait for it, split the work with --shard I/N, "
-            "or choose another --out."
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+def claim(folder: RunFolder, shard: Shard) -> AbstractContextManager[None]:
+    return exclusively(
+        folder.file("locks", f"shard-{shard.index}-of-{shard.count}"),
+        f"Another process is working on {folder.path}. Wait for it, split the work with --shard I/N, "
+        "or choose another --out.",
+    )

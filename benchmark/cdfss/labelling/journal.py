@@ -11,11 +11,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Annotated
 
-from filelock import FileLock, Timeout
 from pydantic import AfterValidator
 
 from cdfss.errors import BenchError
-from cdfss.files import file_hash, replacing, stays_inside, write_whole
+from cdfss.files import exclusively, file_hash, replacing, stays_inside, write_whole
 from cdfss.records import Stored
 from cdfss.store import check_format
 
@@ -62,14 +61,8 @@ class Journal:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        self.file(HOME).mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.file(f"{HOME}/lock"), timeout=0).acquire()
-        except Timeout:
-            raise BenchError(
-                f"Another process is writing to {self.out}. Wait for it, or choose another --out."
-            ) from None
-        with lock:
+        refusal = f"Another process is writing to {self.out}. Wait for it, or choose another --out."
+        with exclusively(self.file(f"{HOME}/lock"), refusal):
             self.read()
             if not self._log.exists():
                 write_whole(self._log, json.dumps({"format": FORMAT, "version": VERSION}))
