@@ -43,7 +43,8 @@ def compiled(function: Callable[P, T], runtime: Runtime, after: int = REPAID_AFT
         if torch.compiler.is_compiling():  # already part of a larger graph
             return function(*args, **kwargs)
         if _TRACING.get():
-            return torch.compile(function, backend="aot_eager", fullgraph=True)(*args, **kwargs)
+            with _compiler_settings():
+                return torch.compile(function, backend="aot_eager", fullgraph=True)(*args, **kwargs)
         if fast is None:
             if not repays(runtime, after):
                 return function(*args, **kwargs)
@@ -52,7 +53,7 @@ def compiled(function: Callable[P, T], runtime: Runtime, after: int = REPAID_AFT
         if fast is function:
             return function(*args, **kwargs)
         try:
-            with torch._dynamo.config.patch(recompile_limit=VERSIONS):
+            with _compiler_settings():
                 return fast(*args, **kwargs)
         except torch.OutOfMemoryError:
             raise
@@ -85,6 +86,16 @@ def traced() -> Iterator[None]:
         yield
     finally:
         _TRACING.reset(token)
+
+
+@contextmanager
+def _compiler_settings() -> Iterator[None]:
+    """By default a backward pass is traced under the forward's autocast, which puts even its fp32 parts in fp16."""
+    from torch._dynamo import config as dynamo
+    from torch._functorch import config as autograd
+
+    with dynamo.patch(recompile_limit=VERSIONS), autograd.patch(backward_pass_autocast="off"):
+        yield
 
 
 def _keep_kernels() -> None:

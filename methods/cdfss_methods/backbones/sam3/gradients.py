@@ -65,6 +65,7 @@ class Gradients:
             leaves = [leaf.detach().requires_grad_() for leaf in leaves]
             with self.part.computing(dtype):
                 values = losses(leaves, *args)
-            gradients = torch.autograd.grad(scale * values.sum(), leaves)
+            with self.part.computing(torch.float32):  # each op keeps its forward's type, and fp32 does not mean TF32
+                gradients = torch.autograd.grad(scale * values.sum(), leaves)
         # Copies, since a CUDA graph writes over its outputs.
         return values.detach().clone(), [gradient / scale for gradient in gradients]
