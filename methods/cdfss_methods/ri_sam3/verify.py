@@ -85,13 +85,14 @@ def _agrees(method: RISam3) -> tuple[bool, str]:
 
 
 def _differentiates(method: RISam3) -> tuple[bool, str]:
-    """One step as a long job takes it, which on a GPU is compiled."""
+    """A step as a long job takes it, which on a GPU is compiled."""
     sam3, inverter = method.sam3, Inverter(method.sam3, method.settings)
     frame, (batch,) = inverter.frame("object"), Examples(sam3, scenes()[:1], "none").batches
     leaves = [leaf.clone().requires_grad_() for leaf in (frame[1:-1], sam3.encode_text(frame))]
     workload, sam3.runtime.workload = sam3.runtime.workload, COMPILE_AFTER
     try:
-        _, fast = Gradients(sam3.detector)(inverter.of_branches, leaves, *batch, frame)
+        for _ in range(3):  # a CUDA graph is warmed up, then recorded, and only then replayed
+            _, fast = Gradients(sam3.detector)(inverter.of_branches, leaves, *batch, frame)
     finally:
         sam3.runtime.workload = workload
     with torch.enable_grad(), sam3.detector.computing(torch.float32):
