@@ -114,3 +114,11 @@ def test_the_command_imports_no_torch_and_writes_no_machine_path(tmp_path):
     assert "torch" not in imported
     for name in ("report.md", "report.tex", "report.html", "summary.csv"):
         assert str(tmp_path) not in (tmp_path / "run" / name).read_text()
+
+
+def test_another_runs_report_is_not_overwritten(tmp_path):
+    for name in "ab":
+        add(tmp_path / name, name, task_list(), 50)
+    with pytest.raises(BenchError, match="another run"):
+        report(tmp_path / "a", out=tmp_path / "b", figures=False)
+    assert len(report(tmp_path / "a", tmp_path / "b", out=tmp_path / "b", figures=False).rows) == 2

@@ -194,3 +194,12 @@ def test_the_committed_ablation_is_set_against_each_row_of_the_papers_table_2(tm
         manifest.ablation = True
     found = [(row[0].text, row[3].text) for row in table(tables_of(tmp_path), "Measured against").rows]
     assert found == [("SAM3 + category-name", "10.2"), ("SAM3 + BRI", "54.9"), ("+ LTC", "59.8"), ("+ PCS", "64.1")]
+
+
+def test_a_table_says_when_its_protocol_or_backbones_are_not_the_papers(tmp_path):
+    add(tmp_path, "floor", task_list(), 20, size="small")
+    assert not [note for note in table(tables_of(tmp_path), "Table 1.").notes if "small" in note or "rotocol" in note]
+    add(tmp_path, "real", task_list("suim", protocol="gf-sam"), 50, size="small", weights={"sam": "hash"})
+    notes = table(tables_of(tmp_path), "Table 1.").notes
+    assert "Protocol gf-sam on SUIM, 1-shot." in notes
+    assert any("--size small" in note and note.endswith(": real.") for note in notes)

@@ -1,6 +1,7 @@
 """The `bench` command. Its modules import what is slow inside the commands, so that `bench --help` is quick."""
 
 import errno
+import io
 import sys
 from typing import Annotated
 
@@ -38,6 +39,8 @@ def _bench(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # on Windows, a pipe's own encoding lacks the tables' signs
     try:
         app(prog_name="bench")
     except (BenchError, OSError) as error:

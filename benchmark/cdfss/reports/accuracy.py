@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 from cdfss.reports.document import BLANK, Cell, Head, Table, signed, some
@@ -155,7 +155,9 @@ class AccuracyTables:
         ranked = [column for column in columns if any(self.standings.rank(each)[0] for each in self.results.of(column))]
         if ranked:
             table.notes.insert(0, "The best is in bold and the second best underlined.")
-        tied = {each.column for column in ranked for each in self.results.of(column) if self.standings.rank(each)[1]}
+        table.notes += self._conditions(columns)
+        tested = filter(self.standings.tested, ranked)
+        tied = {each.column for column in tested for each in self.results.of(column) if self.standings.rank(each)[1]}
         if any(sum(info.tasks for info in column.lists) < FEW_REFERENCE_SETS for column in tied):
             table.notes.append(
                 "With so few reference sets, even a large lead can be noise. Add --seeds to settle ties."
@@ -167,6 +169,17 @@ class AccuracyTables:
                 "Add --seeds or raise --limit."
             )
         return table
+
+    def _conditions(self, columns: list[Column]) -> Iterator[str]:
+        """What a reader of the table alone would take to be as in the paper."""
+        for protocol in dict.fromkeys(column.info.protocol for column in columns if column.info.protocol != "paper"):
+            names = [column.name for column in columns if column.info.protocol == protocol]
+            yield f"Protocol {protocol}" + f" on {some(names, between='; ')}" * (len(names) < len(columns)) + "."
+        rows = dict.fromkeys(result.row for column in columns for result in self.results.of(column))
+        if small := [
+            row.label for row in rows if row.info.size == "small" and row.info.weights and not row.info.miniature
+        ]:
+            yield f"Run at --size small, with smaller backbones where a method has them: {some(small, 12, '; ')}."
 
     def _miou(self, result: Result, after: str = "") -> Cell:
         rank, shared = self.standings.rank(result)

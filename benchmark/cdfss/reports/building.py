@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from cdfss.reports.thumbnails import Thumbnails
 from cdfss.store import RunFolder
 
 FORMATS = {"report.md": as_markdown, "report.tex": as_latex, "report.html": as_html}
+FIGURE_FILES = r"(spread|cases-\d+|accuracy-time|inversion)\.(png|pdf)"
 
 
 def build(
@@ -41,6 +43,8 @@ def build(
     standings = Standings(results)
     rows = summary_rows(results, standings)
     home = RunFolder(out or (folders[0].file("merged") if folders[1:] else folders[0].path))
+    if home.exists() and not any(home.path.samefile(folder.path) for folder in folders):
+        raise BenchError(f"{home.path} holds another run. Name it too, to merge them, or choose another --out.")
     _claim(home)
     write_whole(home.file("summary.csv"), as_csv(rows))
     drawn = []
@@ -53,7 +57,16 @@ def build(
         document = _document(results, standings, drawn)
         for name, render in FORMATS.items():
             write_whole(home.file(name), render(document))
+        _remove_other_figures(home, drawn)
     return Report(rows, home.path, sum(row["failed"] for row in rows), sum(row["missing"] for row in rows), document)
+
+
+def _remove_other_figures(home: RunFolder, drawn: list[Figure]) -> None:
+    """Or an earlier report's would pass for this one's."""
+    stems = {figure.stem for figure in drawn}
+    for path in home.file("figures").glob("*"):
+        if re.fullmatch(FIGURE_FILES, path.name) and f"figures/{path.stem}" not in stems:
+            path.unlink(missing_ok=True)
 
 
 def _claim(home: RunFolder) -> None:
