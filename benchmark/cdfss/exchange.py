@@ -18,8 +18,9 @@ from cdfss.dataset import Dataset, Sample
 from cdfss.errors import BenchError
 from cdfss.evaluation import write_report
 from cdfss.files import file_hash, replacing, short_hash, write_whole
-from cdfss.images import image_files, read_mask
+from cdfss.images import image_files
 from cdfss.loading import THREADS, Loader, ahead
+from cdfss.masks import read_labels
 from cdfss.plan import Plan, Source
 from cdfss.progress import Progress
 from cdfss.recording import enrol, invocation, record_mask
@@ -179,7 +180,16 @@ def _score(
 ) -> None:
     category = tasks.tasks[target.task].category
     label = loader.label(target.sample, category, tasks.info.size)
-    record_mask(folder, entry, target, category, label, read_mask(found[_name(tasks, target)]))
+    record_mask(folder, entry, target, category, label, _predicted(found[_name(tasks, target)]))
+
+
+def _predicted(path: Path) -> np.ndarray:
+    found = read_labels(path)
+    if len(found.labels) > 1:
+        raise BenchError(
+            f"The mask {path} has more than two values. Threshold it, with black for the background, and import again."
+        )
+    return found.values != 0
 
 
 def _name(tasks: TaskList, target: Target) -> str:

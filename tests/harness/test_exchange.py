@@ -99,3 +99,9 @@ def test_imports_of_two_data_sets_share_a_row_and_new_masks_replace_old(file):
         save(path, np.zeros((4, 4), bool))
     after = {row["dataset"]: row["miou"] for row in cdfss.import_masks(file, "theirs", **options).rows}
     assert first["miou"] > 0 and after == {"folder:mine": 0, "folder:other": rows[1]["miou"]}
+
+
+def test_a_probability_map_is_refused_with_advice_that_fits_an_import(file):
+    save(next(Path("theirs").rglob("*.png")), np.random.default_rng(0).integers(0, 255, (24, 32), np.uint8))
+    with pytest.raises(BenchError, match=r"theirs.*\.png.*Threshold"):
+        cdfss.import_masks(file, "theirs", quiet=True)
