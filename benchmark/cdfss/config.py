@@ -150,16 +150,23 @@ def under(given: RunConfig, content: Mapping[str, Any], file: Path) -> RunConfig
     except BenchError as error:
         raise BenchError(f"{file}: {error}") from None
     typed = {key: getattr(given, key) for key in given.model_fields_set}
-    typed |= {"set": written.set | given.set, "weights": written.weights | given.weights}
     if given.methods:  # they pick from the file's variants, where it has any of that name
-        typed["methods"] = [
-            variant
-            for named in given.methods
-            for variant in [own for own in written.methods if named.method in (own.method, own.label)] or [named]
-        ]
-    config = written.model_copy(update=typed)
+        names = [named.method for named in given.methods]
+        picked = [own for own in written.methods if own.method in names or own.label in names]
+        known = [name for own in picked for name in (own.method, own.label)]
+        typed["methods"] = picked + [named for named in given.methods if named.method not in known]
+    left_out = _owners(written) - _owners(written.model_copy(update=typed))
+    kept = {key: value for key, value in written.set.items() if key.rpartition(".")[0] not in left_out}
+    config = written.model_copy(update=typed | {"set": kept | given.set, "weights": written.weights | given.weights})
     _refuse_what_reaches_out(config, given, file)
     return config
+
+
+def _owners(config: RunConfig) -> set[str]:
+    """The names that `set` can give settings to."""
+    names = [registry.name_of(name) for name in (*(variant.method for variant in config.methods), *config.datasets)]
+    short = [registry.short_name(registry.split_argument(name)[0]) for name in names]
+    return {config.protocol, *names, *short, *(variant.label for variant in config.methods if variant.label)}
 
 
 def _refuse_what_reaches_out(config: RunConfig, given: RunConfig, file: Path) -> None:

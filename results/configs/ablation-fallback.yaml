@@ -4,6 +4,6 @@ ablation: true
 datasets: [isic, chest-xray, deepglobe, suim]
 methods:
   - {method: sam3-name, label: Name}
-  - {method: sam3-name, label: Name with fallback, settings: {fallback: true}}
+  - {method: sam3-name, label: + fallback for the name, settings: {fallback: true}}
   - {method: ri-sam3, label: RI-SAM3 without fallback, settings: {fallback: false}}
-  - {method: ri-sam3, label: RI-SAM3}
+  - {method: ri-sam3, label: + fallback for RI-SAM3}

@@ -1,4 +1,5 @@
 import codecs
+import io
 import socket
 import subprocess
 import sys
@@ -119,6 +120,14 @@ def test_a_config_saved_on_windows_runs_its_variants(run, encoding):
     assert [key[0] for key in from_file] == ["près"] and list(from_file.values()) == list(typed.values())
 
 
+def test_a_configs_settings_for_what_is_not_picked_are_left_out():
+    text = "methods: [ri-sam3, copy-mask, all-foreground]\ndatasets: [isic, shapes]\n"
+    Path("own.yaml").write_text(text + "set: {ri-sam3.steps: 5, isic.index: auto, paper.score_size: 32, ri-sma3.x: 1}")
+    config = make_config("own.yaml", {"methods": "all-foreground,copy-mask", "datasets": "shapes"})
+    assert list(config.set) == ["paper.score_size", "ri-sma3.x"]  # a misspelt name is still there to be refused
+    assert [variant.method for variant in config.methods] == ["copy-mask", "all-foreground"]
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -156,3 +165,10 @@ def test_quick_commands_import_no_slow_library(run, arguments, slow):
         for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     }
     assert "cdfss.cli" in imported and slow not in imported
+
+
+def test_tables_reach_a_pipe_whose_encoding_lacks_their_rules(run, bench, monkeypatch):
+    run()
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert bench("report", "run", "--no-figures").code == 0
+    assert "──" in pipe.buffer.getvalue().decode()
