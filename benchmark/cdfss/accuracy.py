@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,6 +16,7 @@ from cdfss import calls
 from cdfss.errors import BenchError
 from cdfss.loading import THREADS, Loader, ahead, batches
 from cdfss.memo import size_in_bytes
+from cdfss.meters import models_of
 from cdfss.method import Method, Prediction, Reference, State
 from cdfss.plan import Contender, Source
 from cdfss.progress import Progress
@@ -129,7 +130,7 @@ class AccuracyPass:
 
     def _prepare(self, job: Job, start: Fitted | list[Reference]) -> State | Exception:
         method, task = self.predictors[job.contender].method, job.task
-        before = dict(vars(method))
+        changed = _watch(method)
         try:
             if isinstance(start, Fitted):
                 return calls.on_device(start.state, method.runtime.device)
@@ -139,7 +140,7 @@ class AccuracyPass:
             return calls.released(error)
         finally:
             self.progress.advance(tasks=1)
-        if not state or any(before.get(name) is not value for name, value in vars(method).items()):
+        if not state or changed():
             self._stateful.add(job.contender)
         if logged:
             self.folder.add_preparation(job.entry, job.index, logged)
@@ -198,6 +199,17 @@ class AccuracyPass:
     def _await_writes(self, allowed: int) -> None:
         while len(self._writes) > allowed or (self._writes and self._writes[0].done()):
             self._writes.popleft().result()
+
+
+def _watch(method: Method) -> Callable[[], bool]:
+    """Tells whether the method has since been given an attribute, or had a model trained."""
+    attributes = dict(vars(method))
+    parameters = (each for model in models_of(method) for each in model.parameters() if not each.is_inference())
+    versions = [(each, each._version) for each in parameters]
+    return lambda: (
+        any(attributes.get(name) is not value for name, value in vars(method).items())
+        or any(each._version != version for each, version in versions)
+    )
 
 
 def _picture(target: Target) -> tuple[str, tuple[int, ...]]:

@@ -20,7 +20,10 @@ def seed_everything(seed: int) -> None:
     """So that a method that draws from a global generator does not depend on what ran before it."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
-    torch.manual_seed(seed)
+    # Not `torch.manual_seed`, which formats a stack trace for each kind of device that is absent, inside our timers.
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(seed)
 
 
 def prepare(
@@ -33,6 +36,8 @@ def prepare(
     if not (isinstance(state, dict) and all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items())):
         raise TypeError("prepare must return a dict of tensors, with text keys")
     for key, value in state.items():
+        if value.layout != torch.strided or value.dtype == torch.complex128:
+            raise TypeError(f"the state's {key!r} cannot be saved: safetensors holds no sparse or complex128 tensor")
         if value.is_floating_point() and value.isnan().any():
             raise FloatingPointError(f"the state's {key!r} is not finite")
     return on_device(state, method.runtime.device), _plain(context.logged)

@@ -73,14 +73,12 @@ class Stopwatch:
         return batches(map(loader.image, islice(task.targets, count)), size)
 
     def _prepare(self, task: Task, loader: Loader) -> tuple[State, float]:
-        references, state = loader.references(task), {}
-        spent = meters.warm_seconds(
-            lambda: state.update(calls.prepare(self.method, references, task.seed, task.phrase)[0]), self.device
-        )
+        prepare = partial(calls.prepare, self.method, loader.references(task), task.seed, task.phrase)
+        (state, _), spent = meters.timed_warm(prepare, self.device)
         return state, spent
 
     def _predict(self, task: Task, state: State, images: list[Tensor]) -> float:
-        return meters.warm_seconds(partial(calls.predict, self.method, state, images, task.seed), self.device)
+        return meters.timed_warm(partial(calls.predict, self.method, state, images, task.seed), self.device)[1]
 
     def _enough(self, predicting: list[tuple[float, int]]) -> bool:
         spent, count = map(sum, zip(*predicting, strict=True))

@@ -2,9 +2,11 @@
 
 import os
 import re
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class BenchError(Exception):
@@ -16,13 +18,14 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> BenchError:
 
 
 def cause(error: BaseException, where: bool = False) -> str:
-    """One line on an error of any kind, with the line of code that raised it if asked."""
+    """One line on an error of any kind, with the line of the plugin's code that led to it if asked."""
     if isinstance(error, BenchError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__) if where else []
-    return f"{type(error).__name__}: {error}" + "".join(
-        f" ({each.filename}, line {each.lineno})" for each in frames[-1:]
-    )
+    theirs = [each for each in frames if not Path(each.filename).is_relative_to(Path(__file__).parent)]
+    own = [each for each in theirs if not each.filename.startswith((sys.prefix, sys.base_prefix, "<frozen"))]
+    place = "".join(f" ({each.filename}, line {each.lineno})" for each in (own or theirs)[-1:])
+    return f"{type(error).__name__}: {error}{place}"
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from cdfss.config import RunConfig, make_config, pairs_of
 from cdfss.errors import BenchError
 from cdfss.plan import Plan
 from cdfss.progress import Progress
-from cdfss.recording import enrol, invocation
+from cdfss.recording import enrol, invocation, keep_order
 from cdfss.shards import Shard, claim
 from cdfss.store import RunFolder
 from cdfss.tasks import ListInfo
@@ -69,7 +69,8 @@ def run(
     for problem in problems:
         progress.say(problem, "red")
     if problems:
-        progress.say("Failed targets' tracebacks are in the run's records. The same command tries again.", "red")
+        tracebacks = f"Failed targets' tracebacks are in {folder.path / 'records'}. " * bool(report.failed)
+        progress.say(f"{tracebacks}The same command tries again.", "red")
     if plan.demonstration:
         progress.say(DEMONSTRATION)
     return report
@@ -88,7 +89,7 @@ def _open_folder(plan: Plan, progress: Progress) -> RunFolder:
     for dataset in plan.datasets.values():
         _ = dataset.root
     for weights in plan.downloads:
-        if weights.gated:
+        if weights.gated or not weights.repo:
             weights.download()
     for remark in dict.fromkeys(remark for tasks in plan.lists for remark in _remarks(tasks.info, plan.config)):
         progress.say(remark, "yellow")
@@ -116,4 +117,6 @@ def _enter(folder: RunFolder, plan: Plan, progress: Progress) -> None:
     with folder.editing() as manifest:
         manifest.title = manifest.title or plan.config.title
         manifest.ablation |= plan.config.ablation
+        if plan.config.ablation:
+            keep_order(manifest, [each.label for each in plan.contenders])
         manifest.invocations.append(invocation(device, plan.config.data_folder))

@@ -6,16 +6,18 @@ import platform
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from cdfss.allocator import return_freed_memory
+
+T = TypeVar("T")
 
 
 def seconds(work: Callable[[], object], device: str) -> float:
@@ -27,14 +29,21 @@ def seconds(work: Callable[[], object], device: str) -> float:
     return time.perf_counter() - start
 
 
-def warm_seconds(work: Callable[[], object], device: str) -> float:
-    """`seconds`, taken again if the work had to compile something, such as for a new shape."""
+def timed(work: Callable[[], T], device: str) -> tuple[T, float]:
+    """The result, and its `seconds`."""
+    results: list[T] = []
+    spent = seconds(lambda: results.append(work()), device)
+    return results[0], spent
+
+
+def timed_warm(work: Callable[[], T], device: str) -> tuple[T, float]:
+    """`timed`, taken again if the work had to compile something, such as for a new shape."""
     for _ in range(3):
         before = _compiled_graphs()
-        spent = seconds(work, device)
+        outcome = timed(work, device)
         if _compiled_graphs() == before:
             break
-    return spent
+    return outcome
 
 
 def forget_compiled() -> None:
@@ -53,12 +62,14 @@ def count_flops(work: Callable[[], object]) -> int:
 
 
 def models_of(holder: object) -> list[nn.Module]:
-    """The modules that an object holds, directly or through one helper object."""
+    """The modules that an object holds, directly or through one helper object, list or dict."""
     if isinstance(holder, nn.Module):
         return [holder]
     held = [value for name, value in vars(holder).items() if name != "runtime"]
     helpers = [value for value in held if not isinstance(value, nn.Module)]
-    held += [inner for helper in helpers for inner in getattr(helper, "__dict__", {}).values()]
+    for helper in helpers:
+        inner = helper if isinstance(helper, list | tuple | dict) else getattr(helper, "__dict__", {})
+        held += inner.values() if isinstance(inner, Mapping) else inner
     return [value for value in held if isinstance(value, nn.Module)]
 
 

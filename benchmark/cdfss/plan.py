@@ -15,7 +15,7 @@ from cdfss.config import RunConfig, Variant
 from cdfss.dataset import Dataset
 from cdfss.errors import BenchError, blaming, unknown
 from cdfss.files import short_hash
-from cdfss.fingerprint import describe
+from cdfss.fingerprint import describe, with_reader
 from cdfss.method import Method
 from cdfss.overrides import Owner, check_overrides
 from cdfss.protocols import PROTOCOLS, make_task_list
@@ -38,13 +38,16 @@ class Contender:
 
     @cached_property
     def info(self) -> MethodInfo:
-        return describe(self.name, self.method)
+        with blaming(
+            f"Describing {self.label}", "`uses_category` and `caveat` are properties, and `citation` is text."
+        ):
+            return describe(self.name, self.method)
 
     def entry(self, tasks: TaskList) -> Entry:
         return Entry(label=self.label, fingerprint=self.info.fingerprint, tasks=tasks.info.hash)
 
-    def loaded(self) -> Method:
-        method = type(self.method)(self.method.settings, self.method.runtime)
+    def loaded(self, runtime: Runtime | None = None) -> Method:
+        method = type(self.method)(self.method.settings, runtime or self.method.runtime)
         method.load()
         return method
 
@@ -117,7 +120,7 @@ class Plan:
                 make_task_list(name, dataset, protocol, shots, seed, config.limit, config.absent)
                 for shots, seed in itertools.product(config.shots, config.seeds or protocol.default_seeds)
             ]
-        return Source(name, dataset, list({tasks.info.hash: tasks for tasks in lists}.values()))
+        return Source(name, dataset, list({tasks.info.hash: tasks for tasks in with_reader(lists, dataset)}.values()))
 
     @property
     def lists(self) -> list[TaskList]:

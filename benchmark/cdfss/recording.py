@@ -51,7 +51,19 @@ def enrol(folder: RunFolder, methods: Mapping[str, MethodInfo], lists: Sequence[
                     entry.current = True
                 else:
                     manifest.entries.append(Entry(label=label, fingerprint=info.fingerprint, tasks=tasks.info.hash))
+        keep_order(manifest)
     return list(hidden)
+
+
+def keep_order(manifest: Manifest, asked: Sequence[str] = ()) -> None:
+    """A label keeps its row when it is run anew, since an ablation's changes are from the rows above.
+
+    The `asked` labels share out their rows in that order.
+    """
+    turn = iter(asked)
+    labels = [next(turn) if label in asked else label for label in dict.fromkeys(e.label for e in manifest.entries)]
+    rows = {label: row for row, label in enumerate(labels)}
+    manifest.entries.sort(key=lambda entry: rows[entry.label])
 
 
 def _outdated_lists(folder: RunFolder, manifest: Manifest, lists: Sequence[TaskList]) -> set[str]:

@@ -33,6 +33,11 @@ def registered(group: str) -> dict[str, list[EntryPoint]]:
     return found
 
 
+def built_in(cls: type) -> bool:
+    """Whether a method or data set comes with this release."""
+    return cls.__module__.partition(".")[0] in ("cdfss_methods", "cdfss_datasets")
+
+
 def plugin_file(name: str) -> Path | None:
     """The file of a `path/to/file.py:Class` name."""
     path = name.rpartition(":")[0]
@@ -42,6 +47,13 @@ def plugin_file(name: str) -> Path | None:
 def short_name(name: str) -> str:
     """What tables and `--set` call it: a plugin file's class goes by its own name."""
     return name.rpartition(":")[2] if plugin_file(name) else name
+
+
+def check_name(name: str | type, kind: str, *groups: str) -> None:
+    """For a command that takes names from several groups, so that its message offers them all."""
+    choices = {each for group in groups for each in registered(group)}
+    if isinstance(name, str) and ".py" not in name and name not in choices:
+        raise unknown(kind, name, choices)
 
 
 def load(group: str, name: str) -> Any:

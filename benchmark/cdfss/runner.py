@@ -46,6 +46,7 @@ class Runner:
 
     def run(self) -> list[str]:
         """Returns what went wrong with any method. The others have finished all the same."""
+        self._check_enrolled()
         use_device(self.runtime.device)
         # Of the whole plan, so that a shard, a resumed run and a timing-only run all compile alike.
         self.runtime.workload = len({target.sample for tasks in self.plan.lists for target in tasks.targets()})
@@ -57,6 +58,15 @@ class Runner:
             meters.forget_compiled()
             meters.release_memory(self.runtime.device)
         return self.problems
+
+    def _check_enrolled(self) -> None:
+        """A job makes its plan anew, perhaps after hours in a queue."""
+        enrolled = {(entry.fingerprint, entry.tasks) for entry in self.folder.manifest().entries}
+        for each in self.plan.contenders:
+            if any((each.info.fingerprint, tasks.info.hash) not in enrolled for tasks in self.plan.lists):
+                raise BenchError(
+                    f"The code, weights or data of {each.label} have changed since the command was given. Repeat it."
+                )
 
     def _run_next(self, waiting: list[Contender]) -> list[Contender]:
         """Run the first, along with any variants of it that need no further model."""
@@ -93,7 +103,7 @@ class Runner:
         try:
             return contender.loaded()
         except Exception as error:
-            self.problems.append(f"{contender.label} could not be loaded: {cause(error)}")
+            self.problems.append(f"{contender.label} could not be loaded: {cause(error, where=True)}")
             return None
 
     def _untimed(self, contender: Contender) -> list[tuple[Source, TaskList]]:
@@ -139,4 +149,4 @@ class Runner:
             given_up = accuracy.run(left)
         for contender, error in accuracy.errors.items():
             what = "failed on all that it tried, and was stopped early" if contender in given_up else "had failures"
-            self.problems.append(f"{contender.label} {what} on {source.name}. The last: {cause(error)}")
+            self.problems.append(f"{contender.label} {what} on {source.name}. The last: {cause(error, where=True)}")

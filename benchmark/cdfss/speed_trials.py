@@ -7,7 +7,7 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import fmean, median
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -25,7 +25,6 @@ from cdfss.runtime import Runtime
 from cdfss.scoring import stretch
 from cdfss.speed import Case, Speed, SpeedReport
 
-T = TypeVar("T")
 BACKBONES = "cdfss.backbones"
 Count = Annotated[int, Field(ge=1, le=1024)]
 
@@ -64,11 +63,10 @@ def reports(names: Any, options: Mapping[str, Any], say: Callable[[str], None] |
 
 def _subjects(names: Any, asked: SpeedOptions, runtime: Runtime) -> list[Any]:
     """Backbones by name and methods as contenders, with every mistake found before any timing."""
-    backbones, methods = registry.registered(BACKBONES), registry.registered(registry.METHODS)
+    backbones = registry.registered(BACKBONES)
     names = list(dict.fromkeys(as_list(names))) or sorted(backbones)
     for name in names:
-        if isinstance(name, str) and ".py" not in name and name not in backbones | methods:
-            raise unknown("method or backbone", name, backbones | methods)
+        registry.check_name(name, "method or backbone", registry.METHODS, BACKBONES)
     subjects: list[Any] = [name for name in names if name in backbones]
     contenders = make_contenders([Variant(method=name) for name in names if name not in backbones], asked.set, runtime)
     declared = [weights for each in contenders for weights in each.method.weights()]
@@ -83,7 +81,7 @@ def _subjects(names: Any, asked: SpeedOptions, runtime: Runtime) -> list[Any]:
 
 def _time_backbone(name: str, runtime: Runtime, asked: SpeedOptions) -> tuple[float, list[Speed]]:
     cases: list[Case]
-    cases, load_seconds = _timed(lambda: list(registry.load(BACKBONES, name)(runtime)), runtime.device)
+    cases, load_seconds = meters.timed(lambda: list(registry.load(BACKBONES, name)(runtime)), runtime.device)
     rows = []
     for case in cases:
         for batch in asked.batches(case.batch_sizes):
@@ -105,7 +103,7 @@ def _time_method(contender: Contender, runtime: Runtime, asked: SpeedOptions) ->
     def predict(method: Method, state: Any, batch: int) -> list[Tensor]:
         return [each.mask for each in calls.predict(method, state, [image.clone() for image in images[:batch]], seed)]
 
-    method, load_seconds = _timed(contender.loaded, runtime.device)
+    method, load_seconds = meters.timed(contender.loaded, runtime.device)
     preparing, state = _measure("prepare", "task", 1, partial(prepare, method), None, runtime, asked)
     timed = [_measure("predict", "target", n, partial(predict, method, state, n), None, runtime, asked) for n in sizes]
     if runtime.precision == "fp32":
@@ -113,8 +111,7 @@ def _time_method(contender: Contender, runtime: Runtime, asked: SpeedOptions) ->
     del method, state
     meters.release_memory(runtime.device)
     plain = Runtime(runtime.device, "fp32", runtime.size, runtime.weights, runtime.random_weights)
-    method = type(contender.method)(contender.method.settings, plain)
-    method.load()
+    method = contender.loaded(plain)
     exact = predict(method, prepare(method), max(sizes))
     return load_seconds, [preparing, *(replace(row, agreement=fmean(map(_iou, masks, exact))) for row, masks in timed)]
 
@@ -141,7 +138,7 @@ def _measure(
     """The row, and what `ours` returned."""
     device = runtime.device
     with meters.PeakMemory(device) as peak:
-        result, first = _timed(ours, device)
+        result, first = meters.timed(ours, device)
     flops = meters.count_flops(ours)
     error = _relative_error(result, stock()) if stock else None  # which warms the stock call too
     own, theirs = [], []
@@ -153,12 +150,6 @@ def _measure(
     return Speed(
         work, unit, batch, *times, flops // batch, peak.bytes, median(theirs) if stock else None, error
     ), result
-
-
-def _timed(work: Callable[[], T], device: str) -> tuple[T, float]:
-    results: list[T] = []
-    spent = meters.seconds(lambda: results.append(work()), device)
-    return results[0], spent
 
 
 def _relative_error(result: Tensor, exact: Tensor) -> float:

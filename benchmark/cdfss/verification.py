@@ -14,7 +14,7 @@ from torch import Tensor
 from cdfss import calls, registry
 from cdfss.checks import Check
 from cdfss.config import RuntimeOptions, data_folder, given
-from cdfss.errors import BenchError, cause, unknown
+from cdfss.errors import BenchError, cause
 from cdfss.labelling.fitting import choose
 from cdfss.loading import Loader
 from cdfss.memo import content_key
@@ -31,14 +31,10 @@ SCORE_ROUNDING = 0.02
 
 def verify(name: str | type[Method], **options: Any) -> Iterator[Check]:
     """Check a method on generated scenes, by default at the small size; or run a named check, such as `sam3`."""
-    typed = given(**options)
+    registry.check_name(name, "method or check", registry.METHODS, registry.CHECKS)
+    asked = RuntimeOptions.parse(given(**options), "verify")
     if isinstance(name, str) and name in registry.registered(registry.CHECKS):
-        return iter(registry.load(registry.CHECKS, name)(runtime_of(RuntimeOptions.parse(typed, "verify"))))
-    if isinstance(name, str) and ".py" not in name and name not in registry.registered(registry.METHODS):
-        raise unknown(
-            "method or check", name, registry.registered(registry.METHODS) | registry.registered(registry.CHECKS)
-        )
-    asked = RuntimeOptions.parse(typed, "verify")
+        return iter(registry.load(registry.CHECKS, name)(runtime_of(asked)))
     if not asked.size and not asked.weights:
         asked = asked.model_copy(update={"size": "small"})
     return Trial(choose(name, asked)).checks()

@@ -36,6 +36,8 @@ class Weights:
         return folder if all((folder / file).is_file() for file in self.files) else None
 
     def download(self) -> Path:
+        if not self.repo:
+            raise BenchError(self.way_out())
         import httpx
         from huggingface_hub import hf_hub_download
 
@@ -47,6 +49,8 @@ class Weights:
         return Path(paths[0]).parents[self.files[0].count("/")]
 
     def way_out(self) -> str:
+        if not self.repo:
+            return f"The {self.name} weights are not on the hub. Pass the file with --weights {self.name}=PATH."
         local = f"pass a local copy with --weights {self.name}=PATH"
         if self.gated:
             return (

@@ -6,6 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
+import cdfss
 from cdfss import meters
 from cdfss.scoring import overlap, stretch
 from cdfss.store import RunFolder
@@ -98,13 +99,18 @@ def test_random_weights_give_timings_and_no_accuracy(run):
     assert not Path("run/records").exists()
 
 
-def test_a_method_that_keeps_its_task_on_self_scores_as_its_tidy_twin(run):
-    tidy, untidy = scores(run(methods=[toy("Colour"), toy("KeepsOnSelf")], timing=1)).values()
+@pytest.mark.parametrize("name", ["KeepsOnSelf", "Tunes"])
+def test_a_method_that_keeps_its_task_on_self_scores_as_its_tidy_twin(run, name):
+    tidy, untidy = scores(run(methods=[toy("Colour"), toy(name)], timing=1)).values()
     assert tidy == untidy
+
+
+def test_models_in_a_dict_count_as_parameters():
+    assert meters.count_parameters(cdfss.load_method(toy("Tunes"))) == 6
 
 
 def test_a_timed_call_that_compiles_is_taken_again():
     double, calls = torch.compile(lambda x: x * 2, backend="eager"), []
     for _ in range(2):
-        meters.warm_seconds(lambda: calls.append(double(torch.ones(3))), "cpu")
+        meters.timed_warm(lambda: calls.append(double(torch.ones(3))), "cpu")
     assert len(calls) == 3

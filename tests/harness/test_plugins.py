@@ -102,13 +102,17 @@ def test_a_plugin_file_imports_its_neighbours(run, monkeypatch):
         ("--methods", "def __init__(self): pass", "(settings, runtime)"),
         ("--methods", "def __init__(self, *_): pass", "(settings, runtime)"),
         ("--methods", "class Settings: pass", "subclass of cdfss.Settings"),
+        ("--methods", "def uses_category(self): return True", "uses_category"),
+        ("--methods", "def weights(self): return [cdfss.Weights('mine')]", "Pass the file with --weights mine=PATH"),
+        ("--methods", "def load(self): torch.nn.Conv2d(1, 1, 1, groups=0)", "own.py, line 3"),
+        ("--methods", "def prepare(self, *_): return {'links': torch.eye(2).to_sparse()}", "cannot be saved"),
         ("--datasets", "def image(self, sample): return self.label(sample, '')", "not uint8 (H, W, 3)"),
         ("--datasets", "def categories(self): return 1 / 0", "own.py, line 3"),
     ],
 )
 def test_a_plugin_authors_usual_mistakes_get_a_message(bench, option, body, expected):
     base = {"--methods": "Colour", "--datasets": "Many"}[option]
-    Path("own.py").write_text(f"from harness.toys import {base}\nclass Mine({base}):\n    {body}")
+    Path("own.py").write_text(f"from harness.toys import {base}, cdfss, torch\nclass Mine({base}):\n    {body}")
     arguments = {"--methods": "copy-mask", "--datasets": "folder:mine", option: "own.py:Mine"}
-    outcome = bench("run", *(text for pair in arguments.items() for text in pair), "--seeds", "0-1")
+    outcome = bench("run", *(text for pair in arguments.items() for text in pair), "--seeds", "0-1", "--no-figures")
     assert outcome.code == 1 and expected in outcome.err

@@ -124,6 +124,22 @@ class KeepsOnSelf(Colour):
         return super().predict(self.state, images)
 
 
+class Tunes(Colour):
+    """Fits its model to the task, as test-time adaptation does."""
+
+    def load(self):
+        self.models = {"head": torch.nn.Linear(1, 3)}
+
+    def prepare(self, references, context):
+        state = super().prepare(references, context)
+        with torch.no_grad():
+            self.models["head"].bias.copy_(state["colour"])
+        return state
+
+    def predict(self, state, images):
+        return super().predict({"colour": self.models["head"].bias}, images)
+
+
 class Many(Dataset):
     """As many generated images as asked for."""
 

@@ -116,7 +116,8 @@ def _show(preview: Preview) -> None:
     )
     print_text(f"In all: {preview.preparations:,} preparations and {preview.predictions:,} predictions.")
     for each in preview.downloads:
-        print_text(f"To download: {each.repo}, {each.megabytes:,} MB. {each.way_out() if each.gated else ''}")
+        download = f"To download: {each.repo}, {each.megabytes:,} MB. {each.way_out() if each.gated else ''}"
+        print_text(download if each.repo else each.way_out())
     if not preview.downloads:
         print_text("Nothing to download.")
     print_text(f"Run folder: {preview.out}")
