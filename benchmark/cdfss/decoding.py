@@ -1,6 +1,7 @@
 """Opening an image file: the one place that sets the formats, the pixel limit and the errors."""
 
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,8 +44,11 @@ def orientation(picture: Image.Image) -> int:
     """The EXIF turn that decoded pixels still need: 1 is none, and 5 to 8 swap the sides."""
     if picture.format == "TIFF":  # Pillow turns these itself
         return 1
-    # The base method reads the header alone; PNG's own would decode the file to look for a trailing chunk.
-    code = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+    try:
+        # The base method reads the header alone; PNG's own would decode the file to look for a trailing chunk.
+        code = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+    except (SyntaxError, IndexError, struct.error):  # damaged tags, which viewers pass over too
+        return 1
     return code if code in range(1, 9) else 1
 
 

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from cdfss.decoding import MAX_PIXELS, PathLike, header, opened, orientation, turned
 from cdfss.errors import BenchError
@@ -13,6 +14,13 @@ from cdfss.pairing import paired_files
 
 __all__ = ["MAX_PIXELS", "aligned", "image_files", "paired_files", "read_image", "read_mask", "read_pair"]
 HOT_PIXELS = 16  # so many, or one in 10,000, may lie above an image's bit depth
+NO_DATA = (-9999, -32768)  # as map and satellite rasters mark their gaps, besides NaN and a float's extremes
+FEWEST_GREYS = 16
+_TURNS = dict(
+    enumerate(
+        ["FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90"], 2
+    )
+)  # by EXIF orientation
 
 
 def read_image(path: PathLike, upright: bool = True) -> np.ndarray:
@@ -25,7 +33,9 @@ def read_image(path: PathLike, upright: bool = True) -> np.ndarray:
             pixels = _eight_bits(np.asarray(picture)[..., :3].astype(np.uint16) << 8 | _low_bytes(path))
         else:
             picture.info.pop("transparency", None)  # alpha is dropped, and Pillow would warn of that
-            pixels = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+            rgb = picture if picture.mode == "RGB" else picture.convert("RGB")
+            # Pillow turns a photograph several times faster than NumPy does.
+            return np.asarray(rgb.transpose(Image.Transpose[_TURNS[code]]) if code > 1 else rgb)
     return turned(pixels, code)
 
 
@@ -55,10 +65,25 @@ def aligned(label: np.ndarray, image: PathLike, mask: PathLike) -> np.ndarray:
 
 def _eight_bits(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f" or values.min() < 0 or values.max() > 65535:  # no fixed range
-        values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-        low, high = float(values.min()), float(values.max())
-        low, high = (0, 1 if high <= 1 else 255) if low >= 0 and high <= 255 else (low, high)
-        return ((values - low) * (255 / (high - low or 1))).round().astype(np.uint8)
+        known = (abs(values) < 1e30) & ~np.isin(values, NO_DATA)
+        values = np.where(known, values, values[known].min() if known.any() else 0)
+        if values.min() < 0 or (high := values.max()) > 255:
+            return _stretched(values)
+        scaled = (values * (255 if high <= 1 else 1)).round().astype(np.uint8)
+    else:
+        scaled = _from_bit_depth(values)
+    # Thermal cameras and sensors with an offset use a narrow band, which the usual scale would flatten.
+    greys = int(np.ptp(scaled)) + 1
+    return _stretched(values) if greys < FEWEST_GREYS and len(np.unique(values)) > 2 * greys else scaled
+
+
+def _stretched(values: np.ndarray) -> np.ndarray:
+    values = values.astype(np.float32)
+    low, high = float(values.min()), float(values.max())
+    return ((values - low) * (255 / (high - low or 1))).round().astype(np.uint8)
+
+
+def _from_bit_depth(values: np.ndarray) -> np.ndarray:
     # Scanners keep 10, 12 or 14 bits in a 16-bit file, which the full range would show as black.
     spare = min(max(HOT_PIXELS, values.size // 10_000), values.size // 50)
     bits = next(bits for bits in (8, 10, 12, 14, 16) if np.count_nonzero(values > (1 << bits) - 1) <= spare)

@@ -231,3 +231,27 @@ def test_two_masks_for_one_image_are_refused():
         save(Path(name), blob(0))
     with pytest.raises(BenchError, match=r"are both masks of a\.png"):
         paired_files(Path("images"), Path("masks"))
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.parametrize("block", [b"garbage, not tags", b"II*\0"])
+def test_damaged_exif_does_not_cost_the_photograph(suffix, block):
+    path = save(Path(f"photo{suffix}"), photo(0), exif=b"Exif\0\0" + block, dpi=(72, 72))
+    assert np.array_equal(read_image(path), Image.open(path))
+
+
+@pytest.mark.parametrize("missing", [-9999, -32768, -3.4e38, np.nan])
+def test_a_no_data_value_is_black_and_sets_no_range(missing):
+    grey = photo(0)[..., 0]
+    heights = grey.astype(np.float32) + 1000
+    heights[0, :3], grey[0, :3] = (missing, 1000, 1255), (0, 0, 255)
+    assert np.array_equal(read_image(save(Path("heights.tif"), heights))[..., 0], grey)
+
+
+@pytest.mark.parametrize(
+    ("kind", "offset", "step"), [(np.uint16, 29_000, 2), (np.uint16, 32_768, 4), (np.float32, 0, 1.2 / 255)]
+)
+def test_a_narrow_band_of_values_is_not_flattened(kind, offset, step):
+    grey = photo(0)[..., 0]
+    grey[0, :2] = 0, 255
+    assert np.array_equal(read_image(save(Path("band.tif"), grey.astype(kind) * step + offset))[..., 0], grey)
