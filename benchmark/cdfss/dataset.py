@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from cdfss.errors import BenchError
 from cdfss.files import file_hash
 from cdfss.settings import Settings as BaseSettings
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from cdfss.protocols.draws import Episode, Stream
 
 IGNORE = 255  # in a label: a pixel that leaves all counts
+UNNAMED = "object"  # a class that the user has given no name
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +152,12 @@ class Dataset(ABC):
         while True:
             for category in fold:
                 yield stream.episode(category, shots)
+
+
+def refuse_faults(name: str, dataset: Dataset) -> None:
+    if faults := dataset.faults():
+        more = f" `bench data check {name}` lists all {len(faults)} such files." if len(faults) > 1 else ""
+        raise BenchError(faults[0] + more)
 
 
 def cropped(pixels: np.ndarray, sample: Sample) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any
 
 from cdfss import registry
 from cdfss.config import as_list, data_folder, pairs_of
-from cdfss.dataset import Dataset, Sample
+from cdfss.dataset import Dataset, Sample, refuse_faults
 from cdfss.errors import BenchError, unknown
 from cdfss.overrides import Owner, check_overrides
 from cdfss.protocols import PROTOCOLS
@@ -67,10 +67,9 @@ def prepare_data(
 ) -> list[str]:
     """Index and tile into the cache. It can be interrupted and repeated. Returns the names of what was prepared."""
     opened = _open(datasets, data, protocol, set)
-    for dataset in opened.values():
+    for name, dataset in opened.items():
         dataset.prepare()
-        if faults := dataset.faults():
-            raise BenchError(faults[0])
+        refuse_faults(name, dataset)
     return list(opened)
 
 

@@ -67,7 +67,11 @@ def read_labels(path: PathLike) -> LabelMap:
 
 def read_mask(path: PathLike, label: int | str | None = None) -> np.ndarray:
     """(H, W) bool. `label` is a value or colour of a label map, or `any`. Several labels need one."""
-    found = read_labels(path)
+    return mask_of(read_labels(path), path, label)
+
+
+def mask_of(found: LabelMap, path: PathLike, label: int | str | None = None) -> np.ndarray:
+    """`read_mask`, of a file that has been read."""
     if label == ANY:
         return found.values != 0
     if label is not None:

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from cdfss import registry
 from cdfss.config import data_folder
+from cdfss.dataset import UNNAMED, refuse_faults
 from cdfss.errors import BenchError, unknown
-from cdfss.images import paired_files, read_mask, read_pair
+from cdfss.images import aligned, image_files, paired_files, read_image, read_pair
 from cdfss.loading import Loader, as_tensor
-from cdfss.masks import VOID, label_text, read_labels
+from cdfss.masks import VOID, label_text, mask_of, read_labels
 from cdfss.method import Reference
 from cdfss.overrides import check_overrides
 from cdfss.plan import dataset_owner
@@ -42,54 +44,77 @@ def from_files(images: Paths, masks: Paths, label: str | None, category: str, pr
             f"Give one --mask for each --image (there are {len(mask_paths)} for {len(image_paths)}), "
             "or --dataset folder:PATH."
         )
-    pairs = []
+    references, files = [], []
     for image, mask in zip(image_paths, mask_paths, strict=True):
-        pairs += _showing(image, mask, label, progress) if image.is_dir() and mask.is_dir() else [(image, mask)]
-    _check_count(pairs)
-    read = (read_pair(image, mask, label) for image, mask in pairs)
-    references = [Reference(as_tensor(image), torch.from_numpy(mask.copy())) for image, mask in read]
-    return Examples(references, [path for pair in pairs for path in pair], category)
+        if image.exists() and mask.exists() and image.is_dir() != mask.is_dir():
+            raise BenchError(f"Of {image} and {mask}, only one is a folder. Give two files or two folders.")
+        folders = image.is_dir() and mask.is_dir()
+        pairs = paired_files(image, mask) if folders else [(image, mask)]
+        files += [path for pair in pairs for path in pair]
+        _check_count(len(files) // 2)
+        if folders:
+            lone = sorted(set(image_files(image, recursive=False)) - set(files))
+            _say_left_out("they have no mask", lone, progress)
+            references += _showing(pairs, label, progress)
+        else:
+            references.append(_reference(*read_pair(image, mask, label)))
+    return Examples(references, files, category)
 
 
-def from_dataset(name: str, label: str | None, category: str, overrides: Mapping[str, Any]) -> Examples:
+def from_dataset(
+    name: str, label: str | None, category: str, overrides: Mapping[str, Any], progress: Progress
+) -> Examples:
     """All the images of one class, read as `bench run` reads them."""
     owner = dataset_owner(name)
     check_overrides(overrides, [owner])
     dataset = registry.open_dataset(name, data_folder(), owner.values(overrides))
+    refuse_faults(name, dataset)
     classes = {each.name: each for each in dataset.index if each.samples}
     if label is None and len(classes) != 1:
         raise BenchError(f"{name} has {len(classes)} classes. Pick one with --label: {', '.join(classes)}.")
     if label is not None and label not in classes:
         raise unknown(f"class of {name}:", label, classes)
     chosen, loader = classes[label or next(iter(classes))], Loader(dataset)
-    _check_count(chosen.samples)
+    _check_count(len(chosen.samples))
+    for note in dataset.notes():
+        progress.say(f"{name}: {note}.", "yellow")
     return Examples(
         [loader.reference(sample, chosen.name) for sample in chosen.samples],
         [dataset.root / file for sample in chosen.samples for file in (sample.image, sample.mask)],
-        category or chosen.phrase,
+        category or ("" if chosen.phrase == UNNAMED else chosen.phrase),  # two classes must not share the stand-in
     )
 
 
-def _showing(images: Path, masks: Path, label: str | None, progress: Progress) -> list[tuple[Path, Path]]:
-    """The pairs of two folders whose mask has the class in it."""
-    pairs = paired_files(images, masks)
-    if not pairs:
-        raise BenchError(f"No image in {images} has a mask of the same stem in {masks}. Check both.")
-    _check_count(pairs)
-    shown = [pair for pair in pairs if read_mask(pair[1], label).any()]
-    if label is None:
-        maps = (read_labels(mask) for _, mask in shown)
-        used = sorted({value for each in maps if not each.soft for value in each.labels if value < VOID})
-        if len(used) > 1:
-            values = ", ".join(map(label_text, used[:8]))
-            raise BenchError(f"The masks in {masks} hold several labels ({values}). Pick one with --label.")
-    if shown and (blank := [mask.name for image, mask in pairs if (image, mask) not in shown]):
-        progress.say(f"Left out, since they do not show the class: {', '.join(blank)}.", "yellow")
-    return shown or pairs  # reading an empty one says what is wrong
+def _showing(pairs: Sequence[tuple[Path, Path]], label: str | None, progress: Progress) -> list[Reference]:
+    """Of the pairs whose mask has the class in it."""
+    references, blank, used = [], [], set[int]()
+    for image, mask in pairs:
+        found = read_labels(mask)
+        if not (shown := mask_of(found, mask, label)).any():
+            blank.append(mask)
+            continue
+        if label is None and not found.soft:
+            used.update(value for value in found.labels if value < VOID)
+        references.append(_reference(read_image(image), aligned(shown, image, mask)))
+    if len(used) > 1:
+        values = ", ".join(map(label_text, sorted(used)[:8]))
+        raise BenchError(f"The masks in {pairs[0][1].parent} hold several labels ({values}). Pick one with --label.")
+    if not references:
+        read_pair(*pairs[0], label)  # says what is wrong with an empty one
+    _say_left_out("they do not show the class", blank, progress)
+    return references
 
 
-def _check_count(references: Sequence[object]) -> None:
-    if len(references) > MAX_REFERENCES:
-        raise BenchError(
-            f"{len(references):,} references are over the limit of {MAX_REFERENCES}. Choose a few of them."
-        )
+def _reference(image: np.ndarray, mask: np.ndarray) -> Reference:
+    return Reference(as_tensor(image), torch.from_numpy(mask.copy()))
+
+
+def _say_left_out(reason: str, files: Sequence[Path], progress: Progress) -> None:
+    if files:
+        more = f" and {len(files) - 8:,} more" if len(files) > 8 else ""
+        progress.say(f"Left out, since {reason}: {', '.join(file.name for file in files[:8])}{more}.", "yellow")
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_REFERENCES:
+        raise BenchError(f"{count:,} references are over the limit of {MAX_REFERENCES}. Choose a few of them.")

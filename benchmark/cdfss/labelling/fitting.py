@@ -64,7 +64,7 @@ def gather(
         raise BenchError("Give either --dataset, or --image and --mask.")
     own = {key: value for key, value in options.set.items() if key.rpartition(".")[0] in dataset_owner(dataset).names}
     rest = options.model_copy(update={"set": {key: value for key, value in options.set.items() if key not in own}})
-    return choose(method, rest), from_dataset(dataset, picked, category or "", own)
+    return choose(method, rest), from_dataset(dataset, picked, category or "", own, progress)
 
 
 def choose(method: str | type[Method], options: RuntimeOptions) -> Contender:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cdfss.config import RuntimeOptions
+from cdfss.dataset import UNNAMED
 from cdfss.errors import BenchError
 from cdfss.labelling import fitting, outputs
 from cdfss.labelling.examples import Examples, as_paths
@@ -59,7 +60,7 @@ def from_states(
 def from_examples(maker: Contender, examples: Examples, seed: int, progress: Progress) -> Labeller:
     contents = [[content_key(each.image.clone()), content_key(each.mask)] for each in examples.references]
     return Labeller(
-        classes=[examples.category or "object"],
+        classes=[examples.category or UNNAMED],
         makers=[maker],
         identity=[contents, examples.category, seed],
         inputs=examples.files,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 from pathlib import PurePosixPath
 
-from cdfss.dataset import Category, Dataset, Sample
+from cdfss.dataset import Category, Dataset, Sample, refuse_faults
 from cdfss.errors import BenchError
 from cdfss.files import short_hash
 from cdfss.listing import composed
@@ -21,9 +21,7 @@ def make_task_list(
 ) -> TaskList:
     """`limit` keeps that many targets, and `absent` adds that many to each class, of images that lack it."""
     shots = shots if protocol.takes_shots else 0
-    if faults := dataset.faults():
-        more = f" `bench data check {name}` lists all {len(faults)} such files." if len(faults) > 1 else ""
-        raise BenchError(faults[0] + more)
+    refuse_faults(name, dataset)
     folds, skipped = _usable(name, dataset, protocol.images_needed(dataset, shots))
     episodes = [episode for fold in folds.values() for episode in protocol.draw(dataset, fold, shots, seed)]
     partial, notes = list(dataset.shortfall()), list(dataset.notes())

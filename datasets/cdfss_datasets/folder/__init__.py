@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from cdfss.dataset import Category, Sample
+from cdfss.dataset import UNNAMED, Category, Sample
 from cdfss.errors import BenchError
 from cdfss.settings import Settings
 from cdfss_datasets.common.scanned import REPOSITORIES, Scan, Scanned
@@ -22,7 +22,7 @@ MAX_EPISODES = 600  # under a repository's protocol, where each draw shuffles th
 
 
 class FolderSettings(Settings):
-    name: str = "object"
+    name: str = UNNAMED
     """What the masks show, where there is one class and no class list."""
     labels: Literal["auto", "any"] = "auto"
     """With `any`, all that a mask file marks is one class, as where instances are numbered from 1."""
