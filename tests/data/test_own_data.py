@@ -258,3 +258,24 @@ def test_a_json_of_another_kind_is_named(text):
     Path("a.json").write_text(text)
     with pytest.raises(BenchError, match=r"a\.json is not"):
         seen("a.json")
+
+
+def test_splits_inside_images_and_masks_are_pooled():
+    for split, count in (("train", 3), ("val", 2)):
+        for kind in ("images", "masks"):
+            Path("mine", kind).mkdir(parents=True, exist_ok=True)
+            (own_folder(Path(split), count) / kind).rename(Path("mine", kind, split))
+    dataset = cdfss.open_dataset("folder:mine", "data")
+    assert [len(each.samples) for each in dataset.index] == [5] and dataset.notes() == ["train, val are pooled"]
+
+
+def test_images_in_a_deeper_folder_are_not_left_out_in_silence():
+    save(own_folder(Path("mine")) / "images/day 2/a.png", photo(0))
+    assert cdfss.open_dataset("folder:mine", "data").unpaired() == ["images/day 2/a.png"]
+
+
+def test_labels_that_are_not_images_are_named_as_the_cause():
+    for path in list(own_folder(Path("mine")).glob("masks/*")):
+        path.rename(path.with_suffix(".txt"))
+    with pytest.raises(BenchError, match=r"masks has no mask image.*PNG files or a COCO JSON"):
+        seen()

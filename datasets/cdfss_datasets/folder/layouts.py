@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cdfss.errors import BenchError
-from cdfss.listing import composed, entries, subfolders
+from cdfss.listing import composed, entries, image_names, subfolders
 
 IMAGES = ("images", "image", "imgs", "img")
 MASKS = ("masks", "mask", "labels", "label", "annotations", "gt")
@@ -28,10 +28,10 @@ def find_layout(path: Path) -> Layout:
         images, masks = _parts(folder)
         files = [file for place in (folder, folder / "annotations") if place.is_dir() for file in _json_files(place)]
         if images and masks and not any(file.parent == masks for file in files):
-            return Layout(folder, {"": [(images, masks)]})
+            return Layout(folder, {"": _splits(images, masks)})
         inner = subfolders(folder)
         parts = {composed(each.name): _parts(each) for each in inner}
-        pairs = {name: [(images, masks)] for name, (images, masks) in parts.items() if images and masks}
+        pairs = {name: _splits(images, masks) for name, (images, masks) in parts.items() if images and masks}
         if pairs and all(name.lower() in SPLITS for name in pairs):  # a split with no masks has nothing to add
             return Layout(folder, {"": [pair for each in pairs.values() for pair in each]})
         if pairs and not (len(inner) == 1 and _wraps(folder, inner[0])):
@@ -48,6 +48,15 @@ def find_layout(path: Path) -> Layout:
         f"{path} has no labelled images. It needs images/ and masks/, or a folder with those two for each class, "
         "or a COCO JSON file."
     )
+
+
+def _splits(images: Path, masks: Path) -> list[tuple[Path, Path]]:
+    """`images/train` with `masks/train` and so on, or else the two folders themselves."""
+    inner = {each.name.lower(): each for each in subfolders(masks) if each.name.lower() in SPLITS}
+    if inner and not image_names(images):
+        pairs = [(each, inner[each.name.lower()]) for each in subfolders(images) if each.name.lower() in inner]
+        return pairs or [(images, masks)]
+    return [(images, masks)]
 
 
 def _wraps(folder: Path, inner: Path) -> bool:

@@ -10,11 +10,12 @@ import numpy as np
 from cdfss.dataset import IGNORE, Sample
 from cdfss.errors import BenchError
 from cdfss.images import aligned
+from cdfss.listing import image_files, subfolders
 from cdfss.masks import COLOUR, VOID, label_text, read_labels, several_labels
 from cdfss_datasets.common.scanned import Scan, files_in
 from cdfss_datasets.common.survey import survey
 from cdfss_datasets.folder.class_list import BACKGROUND, IGNORED, plain, read_class_list
-from cdfss_datasets.folder.layouts import Layout, class_lists
+from cdfss_datasets.folder.layouts import SPLITS, Layout, class_lists
 from cdfss_datasets.folder.source import Source
 
 MAX_LABELS = 255  # in one file; a photograph, or a label map saved as JPEG, has more
@@ -40,16 +41,10 @@ class MaskFiles(Source):
         for name in self.layout.incomplete:
             found.faults.append(f"{self.root / name} needs both images/ and masks/. Add the other, or move it away.")
         for name, places in self.layout.pairs.items():
-            samples = []
-            for folders in places:
-                samples += (paired := found.pair(self.root, *(files_in(self.root, folder) for folder in folders)))
-                if not paired and (len(places) == 1 or files_in(self.root, folders[1])):
-                    found.faults.append(
-                        f"No image in {folders[0]} has a mask in {folders[1]}. "
-                        "Name each mask as its image: a.jpg and a.png, or a_mask.png."
-                    )
+            samples = [sample for images, masks in places for sample in self._pair(found, images, masks, len(places))]
             if len(places) > 1:
-                found.notes.append(f"{', '.join(images.parent.name for images, _ in places)} are pooled")
+                splits = (each.name if each.name.lower() in SPLITS else each.parent.name for each, _ in places)
+                found.notes.append(f"{', '.join(splits)} are pooled")
             items, reader = [(each.mask, each.image) for each in samples], partial(_held, merged=self._merged)
             read = survey(f"masks {name} {self._merged}", self.root, items, reader, found.faults)
             held = {sample: Held(*each) for sample, each in zip(samples, read, strict=True) if each}
@@ -70,6 +65,22 @@ class MaskFiles(Source):
         for each in ignored:
             label[found.pick(each)] = IGNORE
         return aligned(label, self.root / sample.image, mask)
+
+    def _pair(self, found: Scan, images: Path, masks: Path, places: int) -> list[Sample]:
+        image_list, mask_list = files_in(self.root, images), files_in(self.root, masks)
+        paired = found.pair(self.root, image_list, mask_list)
+        deeper = {file.relative_to(self.root).as_posix() for inner in subfolders(images) for file in image_files(inner)}
+        found.unpaired += sorted(deeper.difference(image_list))
+        if mask_list and not paired:
+            found.faults.append(
+                f"No image in {images} has a mask in {masks}. "
+                "Name each mask as its image: a.jpg and a.png, or a_mask.png."
+            )
+        elif not mask_list and places == 1:  # among several splits, one may be unlabelled
+            found.faults.append(
+                f"{masks} has no mask image directly in it. Export the labels as PNG files or a COCO JSON."
+            )
+        return paired
 
     def _one_class(self, found: Scan, name: str, held: dict[Sample, Held]) -> None:
         advice = "If they are instances of one class, --set folder.labels=any; if classes, name them in a classes.csv"
