@@ -10,6 +10,7 @@ from pycocotools.coco import COCO
 
 import cdfss
 from cdfss import BenchError, Fitted
+from cdfss.labelling import journal
 from harness.scenes import COLOURS, save, scene, toy
 
 
@@ -233,3 +234,84 @@ def test_a_photograph_gets_its_mask_upright():
     Image.fromarray(image).save("photo.JPG", exif=exif)
     segment("photo.JPG")
     assert read("out/photo.png").shape == (32, 24)
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"), [(np.arange(32) // 12, "several labels"), (np.ones(31), "Save the mask at the image's size")]
+)
+def test_fit_refuses_the_masks_that_run_refuses(mask, message):
+    save(Path("mine/red/masks/red0.png"), np.tile(mask.astype(np.uint8), (24, 1)))
+    with pytest.raises(BenchError, match=rf"red0\.png.*{message}"):
+        cdfss.fit("copy-mask", dataset="folder:mine", label="red")
+
+
+@pytest.mark.parametrize("source", ["--dataset folder:mine/red", "--image mine/red/images --mask mine/red/masks"])
+def test_fit_names_an_image_that_has_no_mask(bench, source):
+    Path("mine/red/masks/red0.png").unlink()
+    outcome = bench("fit", "--method", "copy-mask", *source.split(), "--out", "a.safetensors")
+    assert outcome.code == 0 and "red0.png" in outcome.err
+
+
+def test_fit_takes_two_files_or_two_folders():
+    with pytest.raises(BenchError, match="two files or two folders"):
+        cdfss.fit("copy-mask", "mine/red/images", "mine/red/masks/red0.png")
+
+
+def test_classes_with_no_name_go_by_their_state_files():
+    for name in ("red", "blue"):
+        cdfss.fit(toy("Colour"), dataset=f"folder:mine/{name}", out=f"{name}.safetensors", quiet=True)
+    assert segment().classes == ["red"]
+    with pytest.raises(BenchError, match="holds masks of red"):
+        segment(state="blue.safetensors")
+
+
+def test_fit_decodes_a_mask_once(monkeypatch):
+    decoded, decode = [], cdfss.masks._decode
+    monkeypatch.setattr(cdfss.masks, "_decode", lambda picture: decoded.append(picture) or decode(picture))
+    assert fit().origin.shots == len(decoded)
+
+
+def test_continuing_hashes_a_file_once(monkeypatch):
+    segment(overlays=True)
+    hashed, digest = [], journal.file_hash
+    monkeypatch.setattr(journal, "file_hash", lambda path: hashed.append(path) or digest(path))
+    segment(overlays=True)
+    assert len(hashed) == len(set(hashed)) > 10
+
+
+@pytest.mark.parametrize(
+    ("states", "pixels", "message"),
+    [
+        (["red"], np.tri(30, 40, dtype=np.uint8) * 55 + 200, "several labels (200, 255)"),
+        (["red"], np.tri(15, 20, dtype=np.uint8), "is 20x15"),
+        (["red", "blue"], np.tri(30, 40, dtype=np.uint8)[..., None] * np.uint8([9, 99, 199]), "#0963c7"),
+    ],
+)
+def test_a_bad_correction_is_kept_and_reported_and_stops_nothing(states, pixels, message):
+    fit("blue")
+    states = [f"{name}.safetensors" for name in states]
+    segment(state=states, coco=True)
+    save(Path("out/0.png"), pixels)
+    result = segment(state=states)
+    assert message in result.failed["new/0.png"] and "--label" not in result.failed["new/0.png"]
+    assert (result.new, len(result.masks), len(COCO("out/coco.json").imgs)) == (0, 4, 4)
+    assert table()[0]["status"] == "failed" and np.array_equal(read("out/0.png"), pixels)
+
+
+def test_its_masks_are_not_taken_for_the_images_of_its_json():
+    segment(coco=True)
+    [fault] = cdfss.open_dataset("folder:out", "data").faults()
+    assert "None of the images" in fault
+
+
+@pytest.mark.parametrize("mode", ["P", "RGB", "L"])
+def test_a_corrected_label_map_is_read_in_any_form(mode):
+    fit("blue")
+    states = ["red.safetensors", "blue.safetensors"]
+    segment(state=states)
+    with Image.open("out/0.png") as picture:
+        picture.load()
+    picture.paste(2, (20, 20, 25, 24))
+    (Image.fromarray(np.asarray(picture)) if mode == "L" else picture.convert(mode)).save("out/0.png")
+    assert not segment(state=states).failed
+    assert [(row["class"], row["area"]) for row in table()[-2:]] == [("blue", "20"), ("red", "80")]

@@ -6,7 +6,7 @@ import hashlib
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Annotated
@@ -57,6 +57,7 @@ class Journal:
         self.inputs: set[Path] = set()  # resolved
         self.hashes: dict[str, list[str]] = defaultdict(list)  # of all that was ever written under a name, in order
         self.done: dict[str, Done] = {}  # by source
+        self._seen: dict[str, tuple[tuple[int, ...], str]] = {}  # by name: the stamp and hash at the last look
         self._appending = threading.Lock()
 
     @contextmanager
@@ -122,7 +123,14 @@ class Journal:
             self._append(Line(files={name: file_hash(scratch)}))
 
     def _hash(self, name: str) -> str | None:
-        return file_hash(path) if name in self.hashes and (path := self.file(name)).is_file() else None
+        """Of a file that the journal knows. It is read again only once it has been touched."""
+        if name not in self.hashes or not (path := self.out / name).is_file():
+            return None
+        stat = path.stat()
+        stamp = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        if name not in self._seen or self._seen[name][0] != stamp:
+            self._seen[name] = stamp, file_hash(self.file(name))
+        return self._seen[name][1]
 
     @property
     def _log(self) -> Path:
@@ -139,3 +147,10 @@ class Journal:
             self.hashes[name].append(digest)
         if line.done:
             self.done[line.done.source] = line.done
+
+
+def written_by_segment(folder: Path) -> Container[str]:
+    """The names of the files that `segment` wrote with this folder as its output."""
+    journal = Journal(folder)
+    journal.read()
+    return journal.hashes

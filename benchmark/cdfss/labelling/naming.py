@@ -2,14 +2,14 @@
 
 import os
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from cdfss.errors import BenchError
 from cdfss.files import short_hash
-from cdfss.labelling.journal import Journal
+from cdfss.labelling.journal import written_by_segment
 from cdfss.listing import SUFFIXES, image_files
 
 # Pictures that the reader does not know. They are targets all the same, so that each is reported.
@@ -25,13 +25,7 @@ class Picture:
 
 def find_pictures(targets: Sequence[Path], out: Path) -> list[Picture]:
     """Folders are searched at any depth, but not for what `segment` itself wrote there."""
-
-    @cache
-    def written(folder: Path) -> Container[str]:
-        journal = Journal(folder)
-        journal.read()
-        return journal.hashes
-
+    written = cache(written_by_segment)
     found: dict[str, Picture] = {}
     home = out.resolve()
     for target in targets:

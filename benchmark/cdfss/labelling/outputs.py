@@ -5,22 +5,26 @@ import csv
 import io
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
 from pycocotools import mask as rle
 
-from cdfss.images import read_mask
+from cdfss.decoding import header
+from cdfss.errors import BenchError
 from cdfss.labelling.journal import Done
-from cdfss.masks import parse_label, read_labels
+from cdfss.masks import label_text, parse_label, read_labels
 from cdfss.method import Prediction
+from cdfss.progress import Progress
 from cdfss.reports.escape import spreadsheet_cell
 from cdfss.scoring import stretch
 
 MAX_CLASSES = 254
 OVERLAY_SIDE = 1024
+_OR_DELETE = "or delete it to have it made again"
 # Black for the background, then hues a golden angle apart, so that neighbours in the list differ most.
 PALETTE = np.array(
     [(0, 0, 0), *(colorsys.hsv_to_rgb((0.33 + 0.382 * index) % 1, 0.9, 255) for index in range(255))], np.uint8
@@ -46,13 +50,17 @@ def mask_file(labels: np.ndarray, classes: int) -> bytes:
 
 def overlay_file(image: np.ndarray, labels: np.ndarray) -> bytes:
     picture = Image.fromarray(image)
-    picture.thumbnail((OVERLAY_SIDE, OVERLAY_SIDE))
-    small = Image.fromarray(labels).resize(picture.size, Image.Resampling.NEAREST)
-    numbers = np.asarray(small)
-    width = 3 if max(picture.size) < 600 else 5
-    edge = (np.asarray(small.filter(ImageFilter.MinFilter(width))) != numbers) & (numbers > 0)
-    opacity = np.where(edge, 255, np.where(numbers > 0, 80, 0)).astype(np.uint8)
-    picture.paste(Image.fromarray(PALETTE[numbers]), mask=Image.fromarray(opacity))
+    picture.thumbnail((OVERLAY_SIDE, OVERLAY_SIDE), Image.Resampling.BILINEAR, reducing_gap=1)
+    numbers = np.asarray(Image.fromarray(labels).resize(picture.size, Image.Resampling.NEAREST))
+    reach = 1 if max(picture.size) < 600 else 2
+    around = np.pad(numbers, reach, "edge")
+    edge = np.zeros(numbers.shape, bool)
+    for top, left in product((0, reach, 2 * reach), repeat=2):
+        edge |= around[top : top + picture.height, left : left + picture.width] < numbers
+    colours = Image.fromarray(numbers)
+    colours.putpalette(PALETTE.tobytes())
+    opacity = np.maximum(edge * np.uint8(255), (numbers > 0) * np.uint8(80))
+    picture.paste(colours.convert("RGB"), mask=Image.fromarray(opacity))
     return _encoded(picture, "JPEG", quality=90)
 
 
@@ -60,9 +68,14 @@ def areas(labels: np.ndarray, classes: int) -> list[int]:
     return [int(np.count_nonzero(labels == number + 1)) for number in range(classes)]
 
 
-def measured(done: Done, path: Path) -> Done:
+def measured(done: Done, path: Path, image: Path) -> Done:
     """With the areas of a mask that the user has corrected, and no scores."""
     labels, classes = _read_labels(path, len(done.classes)), len(done.classes)
+    if image.exists() and (shape := header(image)[0]) != labels.shape:
+        raise BenchError(
+            f"The corrected mask {path} is {labels.shape[1]}x{labels.shape[0]}, but its image is "
+            f"{shape[1]}x{shape[0]}. Save it at the image's size, {_OR_DELETE}."
+        )
     return done.model_copy(update={"pixels": labels.size, "areas": areas(labels, classes), "scores": [None] * classes})
 
 
@@ -94,7 +107,7 @@ def write_scores(path: Path, done: Iterable[Done], corrected: Container[str], fa
             table.writerow({key: spreadsheet_cell(text) for key, text in texts.items()} | figures)
 
 
-def write_coco(path: Path, masks: Iterable[tuple[Done, Path]], classes: Sequence[str]) -> None:
+def write_coco(path: Path, masks: Iterable[tuple[Done, Path]], classes: Sequence[str], progress: Progress) -> None:
     """One annotation for each class in each image. Made from the mask files, so it has the user's corrections."""
     categories = [{"id": number, "name": name} for number, name in enumerate(classes, 1)]
     images: list[dict[str, Any]] = []
@@ -113,17 +126,29 @@ def write_coco(path: Path, masks: Iterable[tuple[Done, Path]], classes: Sequence
                     count += 1
                     ids = {"id": count, "image_id": image_id, "category_id": number}
                     file.write("," * (count > 1) + "\n" + json.dumps(ids | _annotation(mask, score)))
+            progress.advance(masks=1)
         file.write(f'], "images": {json.dumps(images)}}}\n')
 
 
 def _read_labels(path: Path, classes: int) -> np.ndarray:
-    if classes == 1:
-        return read_mask(path)
+    """A mask file as `label_map` gives it, whatever an editor has made of its form."""
     found = read_labels(path)
+    if classes == 1:
+        if len(found.labels) > 1:
+            values = ", ".join(map(label_text, found.labels[:8]))
+            raise BenchError(f"The corrected mask {path} has several labels ({values}). Use only white, {_OR_DELETE}.")
+        return (found.values != 0).view(np.uint8)
+    # By colour first, which an editor keeps even where it drops or reorders the palette.
+    numbers = {parse_label(f"#{PALETTE[number].tobytes().hex()}"): number for number in range(classes + 1)}
     labels = np.zeros(found.values.shape, np.uint8)
-    for number in range(1, classes + 1):  # by colour, which an editor keeps even where it drops the palette
-        labels[found.pick(parse_label(f"#{PALETTE[number].tobytes().hex()}"))] = number
-    return labels if labels.any() else found.values
+    for label in found.labels:
+        if (number := numbers.get(found.palette.get(label, label), label)) > classes:
+            raise BenchError(
+                f"The corrected mask {path} has the label {label_text(found.palette.get(label, label))}, which is no "
+                f"class's. Paint in its own colours with a hard edge, {_OR_DELETE}."
+            )
+        np.copyto(labels, np.uint8(number), where=found.values == label)
+    return labels
 
 
 def _annotation(mask: np.ndarray, score: float | None) -> dict[str, Any]:

@@ -78,13 +78,14 @@ def segment(
         orders = _orders(pictures, journal, job, overlays)
         stale = [each for each in orders if each.files[0].endswith(".png") and journal.is_ours(each.files[0])]
         failed = _label(labeller, orders, journal, asked, progress) if orders else {}
-        _write_tables(journal, labeller.classes, failed, coco)
+        new = len(orders) - len(failed)
+        failed = _write_tables(journal, labeller.classes, failed, coco, progress)
     done = {each.path: journal.done[each.source] for each in pictures if str(each.path) not in failed}
     return Labelled(
         out=journal.out,
         classes=labeller.classes,
         masks={path: journal.out / each.mask for path, each in done.items()},
-        new=len(orders) - len(failed),
+        new=new,
         replaced=sum(each.picture.path in done for each in stale),
         absent=sum(not any(each.areas) for each in done.values()),
         failed=failed,
@@ -132,16 +133,26 @@ def _label(
     return dict(sorted(stream.failed.items()))
 
 
-def _write_tables(journal: Journal, classes: list[str], failed: dict[str, str], coco: bool) -> None:
-    """Of all the masks in the folder, from this call or an earlier one."""
-    masks = [
-        (done, path)
-        for done in sorted(journal.done.values(), key=lambda done: done.name)
-        if done.path not in failed and (path := journal.file(done.mask)).exists()
-    ]
-    corrected = {done.name: outputs.measured(done, path) for done, path in masks if journal.is_edited(done.mask)}
+def _write_tables(
+    journal: Journal, classes: list[str], failed: dict[str, str], coco: bool, progress: Progress
+) -> dict[str, str]:
+    """Of all the masks in the folder, from this call or an earlier one. Returns `failed`, with bad corrections."""
+    masks, corrected, failed = [], set(), dict(failed)
+    for done in sorted(journal.done.values(), key=lambda done: done.name):
+        if done.path in failed or not (path := journal.file(done.mask)).exists():
+            continue
+        if journal.is_edited(done.mask):
+            try:
+                done = outputs.measured(done, path, journal.out / done.source)
+            except BenchError as error:
+                failed[done.path] = str(error)
+                progress.say(str(error), "red")
+                continue
+            corrected.add(done.name)
+        masks.append((done, path))
     with journal.streaming(SCORES) as scratch:
-        outputs.write_scores(scratch, (corrected.get(done.name, done) for done, _ in masks), corrected, failed)
+        outputs.write_scores(scratch, (done for done, _ in masks), corrected, failed)
     if coco:
-        with journal.streaming(COCO) as scratch:
-            outputs.write_coco(scratch, ((corrected.get(done.name, done), path) for done, path in masks), classes)
+        with journal.streaming(COCO) as scratch, progress.stage(COCO, masks=len(masks)):
+            outputs.write_coco(scratch, masks, classes, progress)
+    return failed

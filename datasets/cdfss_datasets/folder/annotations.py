@@ -7,6 +7,7 @@ import numpy as np
 
 from cdfss.dataset import Sample
 from cdfss.errors import BenchError
+from cdfss.labelling.journal import written_by_segment
 from cdfss.listing import composed, image_files
 from cdfss.pairing import stem
 from cdfss_datasets.common.coco_json import CocoJson
@@ -55,8 +56,10 @@ class Annotations(Source):
         """Names are looked up among the folder's own files, so the JSON cannot lead out of it."""
         listing: dict[str, list[str]] = {}
         start = len(self.root.parts)
+        written_here = written_by_segment(self.root)  # masks, which bear the names of their images
         for file in image_files(self.root):
-            listing.setdefault(composed(file.name).casefold(), []).append("/".join(file.parts[start:]))
+            if (path := "/".join(file.parts[start:])) not in written_here:
+                listing.setdefault(composed(file.name).casefold(), []).append(path)
         labels, samples = self._json.path.relative_to(self.root).as_posix(), {}
         for picture, (written, _) in self._json.pictures.items():
             parts = composed(written).replace("\\", "/").split("/")
