@@ -83,21 +83,10 @@ def test_the_commands_succeed(bench, tmp_path, monkeypatch):
     Image.fromarray(scenes()[0].image.permute(1, 2, 0).numpy()).save("image.png")
     Image.fromarray(scenes()[0].mask.numpy()).save("mask.png")
     plugin = f"{DOCS / 'plugin' / 'colour_match.py'}:ColourMatch"
+    reference = ("--image", "image.png", "--mask", "mask.png")
     commands = [
         ("run", "--methods", plugin, "--datasets", "shapes", "--seeds", 0, "--limit", 2, "--out", "run"),
-        (
-            "fit",
-            "--method",
-            "fss-sam3",
-            "--size",
-            "small",
-            "--image",
-            "image.png",
-            "--mask",
-            "mask.png",
-            "--out",
-            "fit",
-        ),
+        ("fit", "--method", "fss-sam3", "--size", "small", *reference, "--out", "fit"),
         ("segment", "--state", "fit", "--out", "masks", "image.png"),
         ("verify", plugin),
         ("speed", plugin, "--repeats", 1),

@@ -138,9 +138,10 @@ def _check_weights(name: str, fitted: Fitted, maker: Contender) -> None:
     made, here = fitted.origin.method, maker.info
     for key in sorted(made.weights | here.weights):
         if made.weights.get(key) != here.weights.get(key):
+            option = key if key.startswith("--set ") else f"--weights {key}"
             raise BenchError(
                 f"{name} was made with other {key} weights ({made.sources.get(key, 'none')}, at size {made.size}) than "
-                f"these ({here.sources.get(key, 'none')}). Pass the same with --weights {key}=PATH, or fit again."
+                f"these ({here.sources.get(key, 'none')}). Pass the same with {option}=PATH, or fit again."
             )
 
 
