@@ -40,12 +40,16 @@ class Weights:
             raise BenchError(self.way_out())
         import httpx
         from huggingface_hub import hf_hub_download
+        from huggingface_hub.constants import HF_HUB_CACHE
 
         try:
             paths = [hf_hub_download(self.repo, file, revision=self.revision) for file in self.files]
-        except (OSError, httpx.HTTPError) as error:
+        except (OSError, RuntimeError, httpx.HTTPError) as error:  # the hub's Xet client raises RuntimeError
+            way_out = self.way_out()
+            if isinstance(error, RuntimeError) or getattr(error, "errno", None):
+                way_out = f"It broke off: check the network and the free space in {HF_HUB_CACHE}, then try again."
             # The hub's own text can hold request headers, so only its kind is shown.
-            raise BenchError(f"Could not download {self.repo} ({type(error).__name__}). {self.way_out()}") from None
+            raise BenchError(f"Could not download {self.repo} ({type(error).__name__}). {way_out}") from None
         return Path(paths[0]).parents[self.files[0].count("/")]
 
     def way_out(self) -> str:
@@ -55,7 +59,7 @@ class Weights:
         if self.gated:
             return (
                 f"These weights are gated: ask for access at https://huggingface.co/{self.repo}, then log in with "
-                f"`hf auth login`; or {local}."
+                f"`hf auth login` and a token that may read gated repositories; or {local}."
             )
         return f"Run `bench download` where there is a network, or {local}."
 

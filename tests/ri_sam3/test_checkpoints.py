@@ -1,9 +1,12 @@
 """SAM3 loads from each layout that users have, and from nothing that is incomplete."""
 
+import errno
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models
 
@@ -12,6 +15,7 @@ from cdfss_methods.backbones.sam3 import MINIATURE, SAM3
 from cdfss_methods.backbones.sam3.architecture import build, randomise
 from cdfss_methods.backbones.sam3.checkpoints import read_network
 from cdfss_methods.backbones.sam3.model import load_sam3
+from cdfss_methods.backbones.sam3.stock import stock_text
 from cdfss_methods.ri_sam3 import RISam3
 from ri_sam3 import parity_case as case
 
@@ -61,6 +65,20 @@ def test_the_hub_cache_is_read_with_no_network(tmp_path, model, monkeypatch):
     assert_loads(Runtime(), model.state_dict())
 
 
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        (RuntimeError("Data processing error: CAS service error"), "broke off.*free space"),
+        (OSError(errno.ENOSPC, "No space left on device"), "broke off.*free space"),
+        (LocalEntryNotFoundError("as the hub reports a fine-grained token's 403"), "token that may read gated"),
+    ],
+)
+def test_a_failed_download_gives_the_way_out_of_its_cause(monkeypatch, error, advice):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=error))
+    with pytest.raises(BenchError, match=advice):
+        SAM3.download()
+
+
 @pytest.mark.parametrize("shard_size", ["1GB", "200KB"])
 def test_a_folder_saved_by_transformers_loads(tmp_path, model, shard_size):
     model.save_pretrained(tmp_path, max_shard_size=shard_size)
@@ -90,6 +108,13 @@ def test_a_faulty_tensor_is_an_error(tmp_path, model, change, complaint):
     change(tensors)
     with pytest.raises(BenchError, match=complaint):
         read_network(write_hub_files(tmp_path, tensors))
+
+
+def test_the_uninitialised_projection_that_meta_ships_does_no_harm_even_in_fp16(tmp_path, model):
+    tensors = {name: tensor.half() for name, tensor in model.state_dict().items()}
+    tensors["text_encoder.text_projection.weight"].fill_(torch.inf)  # up to 1e19 in the published fp32 files
+    sam3 = load_sam3(case.runtime(write_hub_files(tmp_path, tensors)))
+    torch.testing.assert_close(sam3.encode_text("skin"), stock_text(sam3, "skin")[0], rtol=0, atol=1e-4)
 
 
 def test_metas_file_loads_wrapped_and_fails_with_a_key_missing(tmp_path):

@@ -18,6 +18,7 @@ from cdfss_methods.backbones.sam3.meta_names import from_meta
 from cdfss_methods.backbones.sam3.network import Network
 
 _WAY_OUT = "Give --weights sam3=PATH a whole copy of facebook/sam3: its folder, model.safetensors or sam3.pt."
+_UNUSED = "text_encoder.text_projection.weight"  # Meta never initialised it, so it overflows in an fp16 copy
 
 
 def read_network(path: Path) -> Network:
@@ -109,7 +110,9 @@ def _check(path: Path, tensors: dict[str, Tensor], wanted: dict[str, Tensor]) ->
         ],
         "from layers that its config lacks": [name for name in tensors if name not in wanted and kind(name) in layered],
         "not finite floating-point values": [
-            name for name in held if not (tensors[name].is_floating_point() and tensors[name].float().sum().isfinite())
+            name
+            for name in held
+            if name != _UNUSED and not (tensors[name].is_floating_point() and tensors[name].float().sum().isfinite())
         ],
     }
     for fault, names in faults.items():
