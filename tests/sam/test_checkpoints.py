@@ -1,3 +1,5 @@
+import tarfile
+
 import pytest
 import timm
 import torch
@@ -6,6 +8,7 @@ from torch.testing import assert_close
 
 from cdfss import BenchError, Runtime
 from cdfss_methods.backbones.dino import Dino, stock_dino
+from cdfss_methods.backbones.resnet import ResNet
 from cdfss_methods.backbones.sam import Sam
 from cdfss_methods.backbones.sam.checkpoint import stock_sam
 
@@ -59,6 +62,22 @@ def test_dinov3_loads_from_a_file_and_gives_patches_alone(tmp_path):
     found = dino.features(pixels, norm=True)
     assert found.shape == (1, 1, 4, 6, 384)
     assert_close(found.flatten(1, 3), stock.forward_features(pixels)[:, 5:], atol=1e-4, rtol=0)
+
+
+def test_metas_dinov3_file_keeps_its_biases_and_prints_nothing(tmp_path, capsys):
+    tensors = stock_dino(Runtime(size="small", random_weights=True), "dinov3").state_dict()
+    tensors["storage_tokens"] = tensors.pop("reg_token")
+    tensors |= {f"blocks.{block}.attn.qkv.bias": torch.ones(3 * 384) for block in range(12)}
+    torch.save(tensors, tmp_path / "dinov3_vits16.pth")
+    model = stock_dino(Runtime(weights={"dinov3": tmp_path / "dinov3_vits16.pth"}), "dinov3")
+    assert capsys.readouterr().out == "" and model.blocks[0].attn.q_bias.all()
+
+
+def test_torchvisions_old_resnet_file_is_refused_with_the_name_of_one_that_loads(tmp_path):
+    with tarfile.open(tmp_path / "resnet50-19c8e357.pth", "w") as archive:  # which PyTorch cannot read safely
+        archive.addfile(tarfile.TarInfo("pickle"))
+    with pytest.raises(BenchError, match=r"resnet50-11ad3fa6\.pth"):
+        ResNet(Runtime(weights={"resnet": tmp_path / "resnet50-19c8e357.pth"}))
 
 
 def test_random_weights_leave_the_global_generator_alone():

@@ -99,7 +99,8 @@ def _load(path: Path, family: DinoFamily) -> nn.Module:
     tensors = read_tensors(path)
     scale = _WIDTHS[tensors["cls_token"].shape[-1]]
     if family == "dinov3":
-        name, rename = f"vit_{scale}_patch16_dinov3", eva.checkpoint_filter_fn
+        biases = "_qkvb" if "blocks.0.attn.qkv.bias" in tensors else ""  # Meta's files have them, and timm's do not
+        name, rename = f"vit_{scale}_patch16_dinov3{biases}", eva.checkpoint_filter_fn
     else:
         registers = "reg4_" if tensors.keys() & {"reg_token", "register_tokens"} else ""
         name, rename = f"vit_{scale}_patch14_{registers}dinov2", vision_transformer.checkpoint_filter_fn

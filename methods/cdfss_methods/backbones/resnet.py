@@ -54,7 +54,8 @@ def _build(runtime: Runtime) -> Any:
 
     model = seeded(lambda: timm.create_model("resnet50", zero_init_last=False))
     if path := runtime.path(WEIGHTS):
-        with blaming(WEIGHTS, path, f"torchvision's resnet50 .pth file, or model.safetensors of {WEIGHTS.repo},"):
+        # By name, since its older resnet50-19c8e357.pth is in a format that cannot be read as tensors only.
+        with blaming(WEIGHTS, path, f"torchvision's resnet50-11ad3fa6.pth, or model.safetensors of {WEIGHTS.repo},"):
             model.load_state_dict(read_tensors(path))
     model.reset_classifier(0)
     for block in (*model.layer1, *model.layer2, *model.layer3, *model.layer4):
