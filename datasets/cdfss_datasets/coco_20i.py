@@ -79,7 +79,8 @@ class Coco20i(Folded):
 
     def on_disk(self, found: Scan) -> dict[str, Sample]:
         images, labels = self._layout
-        paths = {_image_id(path): path for path in files_in(self.root, images)}
+        # HSNet's masks come in a val2014.zip too, so they may have been unpacked among the photographs.
+        paths = {_image_id(path): path for path in files_in(self.root, images) if not path.endswith(".png")}
         if labels.is_dir():
             found.notes.append("HSNet's PNG masks")
             masks = {_image_id(path): path for path in files_in(self.root, labels)}

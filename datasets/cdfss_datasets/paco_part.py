@@ -48,6 +48,11 @@ class PacoPart(Parts):
         train = (self._folder / TRAIN).relative_to(self.root).as_posix()
         order = survey("paco classes", self.root, [(train,)], _class_order, found.faults)[0] or []
         phrases, images = self._phrases(found), self._images()
+        if not images:
+            found.faults.append(
+                f"{self.root} holds PACO-Part's index, but neither train2017 nor val2017 with images. "
+                f"Link or unpack COCO's two folders of those names there, or in {self.root / 'coco'}."
+            )
         wanted: set[str] = set()
         with expecting(FORM, self._folder / VAL):
             for fold in sorted(set(self.settings.folds)):

@@ -200,6 +200,22 @@ def test_coco_json_masks_are_pycocotools_own(samples):
             assert np.array_equal(dataset.label(sample, category.name), expected)
 
 
+def test_hsnets_masks_unpacked_among_cocos_photographs_are_not_taken_for_them(tmp_path):
+    names = [f"COCO_val2014_{key:012d}" for key in range(3)]
+    trees.index_masks(tmp_path / "val2014", tmp_path / "val2014", {name: [0] for name in names})
+    regions = [(key, 1, trees.rle(blob(key))) for key in range(3)]
+    trees.coco_file(tmp_path / "annotations/instances_val2014.json", regions, [f"{name}.jpg" for name in names])
+    (person,) = open_dataset("coco-20i", tmp_path).index
+    assert [sample.image for sample in person.samples] == [f"val2014/{name}.jpg" for name in names]
+
+
+def test_paco_says_where_cocos_images_must_be(tmp_path):
+    trees.paco(tmp_path, count=2)
+    (tmp_path / "coco").rename(tmp_path / "coco2017")
+    with pytest.raises(BenchError, match=r"neither train2017 nor val2017.*Link"):
+        tasks_of("paco-part", tmp_path)
+
+
 # Digests of episodes that equalled, one for one, those of the repositories' own loaders on these trees.
 @pytest.mark.parametrize(
     ("name", "protocol", "shots", "digest"),
