@@ -149,7 +149,8 @@ class Plan:
             return config.out.expanduser()
         labels, datasets = [each.label for each in self.contenders], list(self.datasets)
         asked = config.model_dump(mode="json", include={"protocol", "shots", "seeds", "limit", "absent", "precision"})
-        asked |= {"settings": repr([config.set, [each.method.settings for each in self.contenders], config.weights])}
+        settings = [each.method.settings.model_dump(mode="json") for each in self.contenders]
+        asked |= {"settings": repr([config.set, settings, config.weights])}
         words = config.title or "_".join(["+".join(labels), "+".join(datasets), self.runtime.size])
         name = re.sub(r"[^\w+]+", "-", words.lower()).strip("-")[:60]
         return Path("results", f"{name}_{short_hash([labels, datasets, self.runtime.size, asked])[:6]}")

@@ -1,6 +1,6 @@
 """Typed settings of methods, data sets and protocols."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -30,6 +30,14 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             raise BenchError(f"Bad {owner} setting: {explain(error)}") from None
+
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        """Settings get hashed, and each process has its own order for a set of texts."""
+        dumped = super().model_dump(**options)
+        for name, value in self:
+            if isinstance(value, Set) and isinstance(dumped.get(name), list):
+                dumped[name].sort(key=repr)
+        return dumped
 
 
 def explain(error: ValidationError) -> str:

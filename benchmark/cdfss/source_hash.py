@@ -1,6 +1,7 @@
 """A hash of the code behind a class, so that results made before an edit are not taken for those after it."""
 
 import ast
+import dis
 import hashlib
 import inspect
 import sys
@@ -24,6 +25,8 @@ def source_hash(cls: type, base: type) -> str:
     }
     parts, seen = [], set()
     for owner in cls.__mro__[: cls.__mro__.index(base)]:
+        if not issubclass(owner, base) and any(_installed(root) for root, _ in _located(owner.__module__, None)):
+            continue  # such as `nn.Module`, which would bring in all of torch
         module = sys.modules.get(owner.__module__)
         file = Path(getattr(module, "__file__", None) or "")
         if not file.is_file():
@@ -104,7 +107,9 @@ def _typed_in(value: Any, home: str, scope: dict[str, Any], seen: set[int]) -> A
         return ""
     members: Any = ()
     if isinstance(value, CodeType):
-        members = [value.co_code, *value.co_names, *value.co_consts, *map(scope.get, value.co_names)]
+        # Not all of `co_names`: `context.seed` has nothing to do with the notebook's own `seed`.
+        named = [each.argval for each in dis.get_instructions(value) if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+        members = [value.co_code, *value.co_names, *value.co_consts, *map(scope.get, named)]
     elif isinstance(value, list | tuple | dict):
         members = [*value, *value.values()] if isinstance(value, dict) else value
     elif inspect.isfunction(value) and value.__module__ == home:

@@ -10,8 +10,11 @@ import cdfss
 from cdfss import BenchError
 from cdfss.cluster import ShardJob
 from cdfss.config import make_config
+from cdfss.plan import Plan
 from cdfss.shards import Shard
+from cdfss.source_hash import source_hash
 from harness.scenes import toy
+from harness.toys import Colour
 
 PLUGIN = """import {helper}
 from harness.toys import Colour, Prediction
@@ -78,6 +81,33 @@ def test_an_edit_in_a_notebook_is_computed_again(run, events, edit):
         exec(text, notebook := {"__name__": "notebook"})
         scores.append((miou(run(methods=[notebook["Mine"]])), len(events("prepare"))))
     assert scores[1] == (scores[0][0], 0) and scores[2][0] != scores[0][0]
+
+
+def test_a_notebooks_variable_is_not_taken_for_an_attribute_of_its_name():
+    cell = "import cdfss\nclass Mine(cdfss.Method):\n    def prepare(self, _, context): return context.seed"
+    exec(cell, notebook := {"__name__": "notebook"})
+    before = source_hash(notebook["Mine"], cdfss.Method)
+    notebook["seed"] = 1
+    assert source_hash(notebook["Mine"], cdfss.Method) == before
+
+
+def test_a_base_class_from_an_installed_library_is_not_read(monkeypatch):
+    class Mine(pytest.MonkeyPatch, cdfss.Method):
+        __module__ = "notebook"
+
+    monkeypatch.setattr(Path, "read_bytes", lambda path: pytest.fail(f"{path} was read"))
+    source_hash(Mine, cdfss.Method)
+
+
+def test_the_order_of_a_set_changes_neither_the_fingerprint_nor_the_folder():
+    class Mine(Colour):
+        class Settings(cdfss.Settings):
+            layers: frozenset[int] = frozenset()
+
+    # These two collide in a small set, so their order varies, as that of texts does between processes.
+    variants = [{"method": Mine, "settings": {"layers": layers}} for layers in ([0, 8], [8, 0])]
+    one, other = (Plan(make_config(None, {"methods": [each], "datasets": "shapes"})) for each in variants)
+    assert (one.contenders[0].info.fingerprint, one.out) == (other.contenders[0].info.fingerprint, other.out)
 
 
 def test_a_file_that_a_setting_names_counts_as_weights(run):
