@@ -9,7 +9,7 @@ import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError, UncompletedJobError
 
 from cdfss.config import RunConfig
-from cdfss.errors import BenchError
+from cdfss.errors import BenchError, cause
 from cdfss.plan import Plan
 from cdfss.progress import Progress
 from cdfss.shards import Shard, claim
@@ -33,7 +33,7 @@ class ShardJob(submitit.helpers.Checkpointable):
                 problems = work(plan, shard, Progress())
             write_report(plan, figures=False)
         except BenchError as error:
-            return [f"Shard {shard}: {error}"]
+            return [f"Shard {shard}: {cause(error)}"]
         return problems
 
 

@@ -20,12 +20,12 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> BenchError:
 def cause(error: BaseException, where: bool = False) -> str:
     """One line on an error of any kind, with the line of the plugin's code that led to it if asked."""
     if isinstance(error, BenchError):
-        return str(error)
+        return redact(str(error))
     frames = traceback.extract_tb(error.__traceback__) if where else []
     theirs = [each for each in frames if not Path(each.filename).is_relative_to(Path(__file__).parent)]
     own = [each for each in theirs if not each.filename.startswith((sys.prefix, sys.base_prefix, "<frozen"))]
     place = "".join(f" ({each.filename}, line {each.lineno})" for each in (own or theirs)[-1:])
-    return f"{type(error).__name__}: {error}{place}"
+    return redact(f"{type(error).__name__}: {error}").removesuffix(": ") + place
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """`cdfss.run`: from options to a report."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def run(
     if plan.demonstration:
         progress.say(f"No data set is under {asked.data_folder}, so this is a short demonstration on `shapes`.")
     folder = _open_folder(plan, progress)
-    with claim(folder, part):
+    with nullcontext() if slurm == 1 else claim(folder, part):  # a lone job needs this very lock
         _enter(folder, plan, progress)
         if slurm:
             from cdfss.cluster import submit

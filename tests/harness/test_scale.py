@@ -74,3 +74,20 @@ def test_memory_is_flat_up_to_100_000_targets(monkeypatch):
     print(f"Peak MB: {peaks}")
     # Decoded images fill their budget in both runs, so only the list itself grows. Keeping them all would add 7 GB.
     assert peaks[1] - peaks[0] < 250, peaks
+
+
+@pytest.fixture
+def job_here(monkeypatch):
+    monkeypatch.setattr("cdfss.cluster.submit", lambda plan, count, *_: ShardJob()(plan.portable(), Shard(0, count)))
+
+
+def test_a_lone_job_is_not_locked_out_by_the_command_that_waits_for_it(run, job_here):
+    report = run(slurm=1)
+    assert not report.problems and not report.missing
+
+
+def test_a_jobs_answer_which_is_kept_in_the_run_folder_holds_no_access_token(run, job_here, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "a made-up token")
+    monkeypatch.setenv("TOY_FAULTS", "raise")
+    [problem] = run(slurm=1, protocol="leave-one-out", seeds=[0], set={"leave-one-out.score_size": 32}).problems
+    assert "with [token]" in problem
