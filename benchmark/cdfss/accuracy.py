@@ -11,6 +11,7 @@ from itertools import groupby
 
 import numpy as np
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from cdfss import calls
 from cdfss.errors import BenchError
@@ -204,8 +205,8 @@ class AccuracyPass:
 def _watch(method: Method) -> Callable[[], bool]:
     """Tells whether the method has since been given an attribute, or had a model trained."""
     attributes = dict(vars(method))
-    parameters = (each for model in models_of(method) for each in model.parameters() if not each.is_inference())
-    versions = [(each, each._version) for each in parameters]
+    parameters = (each for model in models_of(method) for each in model.parameters())
+    versions = [(each, each._version) for each in parameters if is_lazy(each) or not each.is_inference()]
     return lambda: (
         any(attributes.get(name) is not value for name, value in vars(method).items())
         or any(each._version != version for each, version in versions)

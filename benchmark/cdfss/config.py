@@ -151,15 +151,26 @@ def under(given: RunConfig, content: Mapping[str, Any], file: Path) -> RunConfig
         raise BenchError(f"{file}: {error}") from None
     typed = {key: getattr(given, key) for key in given.model_fields_set}
     if given.methods:  # they pick from the file's variants, where it has any of that name
-        names = [named.method for named in given.methods]
+        asked = _rejoined(given.methods, [own.label for own in written.methods if "," in own.label])
+        names = [named.method for named in asked]
         picked = [own for own in written.methods if own.method in names or own.label in names]
         known = [name for own in picked for name in (own.method, own.label)]
-        typed["methods"] = picked + [named for named in given.methods if named.method not in known]
+        typed["methods"] = picked + [named for named in asked if named.method not in known]
     left_out = _owners(written) - _owners(written.model_copy(update=typed))
     kept = {key: value for key, value in written.set.items() if key.rpartition(".")[0] not in left_out}
     config = written.model_copy(update=typed | {"set": kept | given.set, "weights": written.weights | given.weights})
     _refuse_what_reaches_out(config, given, file)
     return config
+
+
+def _rejoined(asked: list[Variant], labels: list[str]) -> list[Variant]:
+    """`--methods` is split at each comma, a label's own too."""
+    for label in labels:
+        parts = [Variant(method=part) for part in as_list(label)]
+        for start in range(len(asked)):
+            if parts and asked[start : start + len(parts)] == parts:
+                asked = [*asked[:start], Variant(method=label), *asked[start + len(parts) :]]
+    return asked
 
 
 def _owners(config: RunConfig) -> set[str]:

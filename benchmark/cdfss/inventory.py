@@ -73,11 +73,14 @@ def _method(item: Item, runtime: Runtime) -> None:
     missing = method.missing_weights()
     if gated := [weights.name for weights in missing if weights.gated]:
         item.status = f"needs gated {', '.join(gated)} weights"
+    elif own := [weights.name for weights in missing if not weights.repo]:
+        item.status = "needs " + " ".join(f"--weights {name}=PATH" for name in own)
     elif missing:
         item.status = f"downloads {sum(weights.megabytes for weights in missing):,} MB"
     item.notes["Departures"] = cls.departures
     item.notes["Weights"] = "; ".join(
-        f"{weights.name}: {weights.repo or 'included'} ({weights.licence or 'no licence stated'})"
+        f"{weights.name}: {weights.repo or ('included' if weights.bundled else 'your file')} "
+        f"({weights.licence or 'no licence stated'})"
         for weights in method.weights()
     )
 

@@ -19,6 +19,7 @@ from cdfss.config import given
 from cdfss.files import replacing
 from cdfss.method import Prediction
 from cdfss.records import Entry, Invocation, Manifest, MethodInfo, Record
+from cdfss.reports.escape import terminal_text
 from cdfss.scoring import overlap, stretch
 from cdfss.store import RunFolder
 from cdfss.tasks import Target, TaskList
@@ -92,12 +93,13 @@ def invocation(device: str, data: Path) -> Invocation:
             versions[library] = version(library)
     program = Path(sys.argv[0])
     by_cli = program.stem == "bench" or program.parent.name == "cdfss"
+    command = shlex.join(["bench", *sys.argv[1:]]) if by_cli else f"Python call from {program.name}"
     return Invocation(
-        command=shlex.join(["bench", *sys.argv[1:]]) if by_cli else f"Python call from {program.name}",
+        command=terminal_text(command),  # JSON cannot hold a path that is not UTF-8
         started=datetime.now(UTC).isoformat(timespec="seconds"),
         device=device,
         versions=versions,
-        data=str(data),
+        data=terminal_text(data),
     )
 
 

@@ -120,6 +120,17 @@ def test_a_config_saved_on_windows_runs_its_variants(run, encoding):
     assert [key[0] for key in from_file] == ["près"] and list(from_file.values()) == list(typed.values())
 
 
+def test_a_label_with_a_comma_can_be_picked():
+    Path("own.yaml").write_text("methods: [copy-mask, gf-sam, {method: copy-mask, label: 'copy-mask, again'}]")
+    config = make_config("own.yaml", {"methods": "copy-mask, again,gf-sam"})
+    assert [variant.label or variant.method for variant in config.methods] == ["gf-sam", "copy-mask, again"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_path_that_is_not_utf_8_can_be_given(bench):
+    assert bench(*FLOOR, "--seeds", "0", "--timing", "0", "--out", "caf\udce9", "--data", "caf\udce9").code == 0
+
+
 def test_a_configs_settings_for_what_is_not_picked_are_left_out():
     text = "methods: [ri-sam3, copy-mask, all-foreground]\ndatasets: [isic, shapes]\n"
     Path("own.yaml").write_text(text + "set: {ri-sam3.steps: 5, isic.index: auto, paper.score_size: 32, ri-sma3.x: 1}")

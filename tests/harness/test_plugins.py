@@ -106,6 +106,8 @@ def test_a_plugin_file_imports_its_neighbours(run, monkeypatch):
         ("--methods", "def weights(self): return [cdfss.Weights('mine')]", "Pass the file with --weights mine=PATH"),
         ("--methods", "def load(self): torch.nn.Conv2d(1, 1, 1, groups=0)", "own.py, line 3"),
         ("--methods", "def prepare(self, *_): return {'links': torch.eye(2).to_sparse()}", "cannot be saved"),
+        ("--methods", "def predict(self, *_): raise SystemExit", "own.py, line 3"),
+        ("--datasets", "def categories(self): raise SystemExit(0)", "own.py, line 3"),
         ("--datasets", "def image(self, sample): return self.label(sample, '')", "not uint8 (H, W, 3)"),
         ("--datasets", "def categories(self): return 1 / 0", "own.py, line 3"),
     ],
@@ -116,3 +118,16 @@ def test_a_plugin_authors_usual_mistakes_get_a_message(bench, option, body, expe
     arguments = {"--methods": "copy-mask", "--datasets": "folder:mine", option: "own.py:Mine"}
     outcome = bench("run", *(text for pair in arguments.items() for text in pair), "--seeds", "0-1", "--no-figures")
     assert outcome.code == 1 and expected in outcome.err
+
+
+def test_a_model_may_have_lazy_layers(run):
+    body = "def load(self): self.head = torch.nn.LazyLinear(1)"
+    Path("own.py").write_text(f"from harness.toys import Colour, torch\nclass Mine(Colour):\n    {body}")
+    assert not run(methods="own.py:Mine").problems
+
+
+def test_the_list_asks_for_a_checkpoint_that_is_not_on_the_hub():
+    body = "def weights(self): return [cdfss.Weights('mine')]"
+    Path("own.py").write_text(f"from harness.toys import Colour, cdfss\nclass Mine(Colour):\n    {body}")
+    [item] = cdfss.available("own.py:Mine")
+    assert item.status == "needs --weights mine=PATH" and "included" not in item.notes["Weights"]

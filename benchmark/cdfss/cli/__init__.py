@@ -3,12 +3,13 @@
 import errno
 import io
 import sys
+import traceback
 from typing import Annotated
 
 import typer
 
 from cdfss.cli import data, label, listing, report, run, speed, tasks, verify
-from cdfss.errors import BenchError
+from cdfss.errors import BenchError, cause
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("run")(run.run)
@@ -43,14 +44,24 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # on Windows, a pipe's own encoding lacks the tables' signs
     try:
         app(prog_name="bench")
-    except (BenchError, OSError) as error:
+    except (BenchError, OSError, SystemExit) as error:
+        if isinstance(error, SystemExit) and _is_usual(error):
+            raise
         from cdfss.progress import say
 
         say(f"Error: {_explain(error)}", "red")
         sys.exit(1)
 
 
-def _explain(error: BenchError | OSError) -> str:
+def _is_usual(stop: SystemExit) -> bool:
+    """As against a plugin's `sys.exit`, which would pass for success."""
+    *_, (frame, _) = traceback.walk_tb(stop.__traceback__)
+    return frame.f_globals.get("__name__", "").partition(".")[0] in ("typer", "click", "rich")
+
+
+def _explain(error: BenchError | OSError | SystemExit) -> str:
+    if isinstance(error, SystemExit):
+        return f"A plugin ended the command with {cause(error, where=True)}. Make it raise an exception instead."
     if not isinstance(error, OSError):
         return str(error)
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
