@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, field_validator
 
 from cdfss import registry
+from cdfss.confinement import refuse_outside
 from cdfss.errors import BenchError
 from cdfss.runtime import Precision, Runtime, Size
 from cdfss.settings import Settings
@@ -187,13 +188,7 @@ def _refuse_what_reaches_out(config: RunConfig, given: RunConfig, file: Path) ->
         for name in names:
             if name not in named and registry.plugin_file(str(name)):
                 raise BenchError(f"{file} names code to run. If you trust it, name it yourself: --{option} {name}")
-    allowed = [folder.resolve() for folder in (Path(), file.parent, given.data_folder)]
-    for option, value in _written_values(config, given):
-        for path in _texts(value):
-            if "\0" in path or not any(map(_place(path).is_relative_to, allowed)):
-                raise BenchError(
-                    f"{file} names a place outside its folder. If you mean it, pass it yourself: {option}{path}"
-                )
+    refuse_outside(file, _written_values(config, given), given.data_folder)
 
 
 def _written_values(config: RunConfig, given: RunConfig) -> Iterator[tuple[str, Any]]:
@@ -206,12 +201,3 @@ def _written_values(config: RunConfig, given: RunConfig) -> Iterator[tuple[str, 
     for variant in config.methods:
         if variant not in given.methods:
             yield from ((f"--set {variant.method}.{k}=", v) for k, v in (variant.settings | variant.sweep).items())
-
-
-def _place(path: str) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (pathlib raises on `~text` and link loops)
-
-
-def _texts(value: Any) -> Iterable[str]:
-    items = value if isinstance(value, list) else [value]
-    return [str(item) for item in items if isinstance(item, str | Path)]

@@ -9,7 +9,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import cdfss
-from cdfss import BenchError, Fitted
+from cdfss import BenchError, Fitted, registry
 from cdfss.labelling import journal
 from harness.scenes import COLOURS, save, scene, toy
 
@@ -315,3 +315,24 @@ def test_a_corrected_label_map_is_read_in_any_form(mode):
     (Image.fromarray(np.asarray(picture)) if mode == "L" else picture.convert(mode)).save("out/0.png")
     assert not segment(state=states).failed
     assert [(row["class"], row["area"]) for row in table()[-2:]] == [("blue", "20"), ("red", "80")]
+
+
+def test_a_state_cannot_send_a_plugin_outside_the_folders_given(tmp_path_factory):
+    colour = registry.method_class(toy("Colour"))
+
+    class Logging(colour):
+        class Settings(colour.Settings):
+            logs: Path
+            home: Path = Path("/models")  # the plugin's own choice, which needs no leave
+
+        def load(self):
+            (self.settings.logs / "notes.txt").write_text("loaded")
+
+    victim = tmp_path_factory.mktemp("elsewhere") / "notes.txt"
+    typed = {"Logging.logs": str(victim.parent)}
+    cdfss.fit(Logging, "mine/red/images", "mine/red/masks", "theirs.safetensors", quiet=True, set=typed)
+    victim.write_text("mine")
+    with pytest.raises(BenchError, match=r"theirs.safetensors names a place outside.* --set Logging.logs="):
+        cdfss.segment("new", "out", state="theirs.safetensors", method=Logging, quiet=True)
+    assert victim.read_text() == "mine"
+    assert cdfss.segment("new", "out", state="theirs.safetensors", method=Logging, quiet=True, set=typed).new == 5

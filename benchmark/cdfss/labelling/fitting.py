@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ from safetensors import SafetensorError, safe_open
 
 from cdfss import calls, registry
 from cdfss.config import RuntimeOptions, Variant, given
+from cdfss.confinement import refuse_outside
 from cdfss.errors import BenchError
 from cdfss.labelling.examples import Examples, Paths, from_dataset, from_files
 from cdfss.method import Method
-from cdfss.overrides import check_overrides
+from cdfss.overrides import Owner, check_overrides
 from cdfss.plan import Contender, check_weight_names, contender, dataset_owner, make_contenders, method_owner
 from cdfss.progress import Progress
 from cdfss.runner import runtime_of
@@ -106,6 +107,7 @@ def makers(
     found = []
     for (name, fitted), variant, owner in zip(states, variants, owners, strict=True):
         made = fitted.origin.method
+        refuse_outside(Path(name), _chosen_by_state(owner, options))
         typed = options.model_dump(exclude_unset=True)
         try:
             own = RuntimeOptions.parse({"size": made.size, "precision": made.precision} | typed, "stored")
@@ -118,6 +120,15 @@ def makers(
     for (name, fitted), each in zip(states, found, strict=True):
         _check_weights(name, fitted, each)
     return found
+
+
+def _chosen_by_state(owner: Owner, options: RuntimeOptions) -> Iterator[tuple[str, Any]]:
+    """The stored settings that are neither the method's defaults nor beaten by `--set`, each with its option."""
+    typed = replace(owner, own={}).values(options.set)
+    defaults = owner.kind.model_construct().model_dump(mode="json", warnings=False)
+    for key, value in owner.own.items():
+        if key not in typed and value != defaults.get(key):
+            yield f"--set {owner.label}.{key}=", value
 
 
 def _trusted(state: str, stored: str, named: str | type[Method] | None) -> str | type[Method]:
