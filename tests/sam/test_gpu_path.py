@@ -22,17 +22,20 @@ def test_emulation_rounds_products_unless_fp32_is_asked_for():
 
 
 def test_sam_redoes_in_fp32_what_overflows(tiny_sam):
-    sam, points = Sam(Runtime()), torch.tensor([[[500.0, 500.0]]])
-    pixels, embedding = torch.randn(1, 3, 1024, 1024), 1e5 * torch.randn(256, 64, 64)
-    exact = Sam(Runtime(precision="fp32"))
+    sam, exact, pixels = Sam(Runtime()), Sam(Runtime(precision="fp32")), torch.randn(1, 3, 1024, 1024)
     for each in (sam, exact):
         each.model.image_encoder.blocks[0].mlp.lin1.weight *= 1e6
-    expected = exact.features(pixels), exact.decode(embedding, points).logits
+    expected = exact.features(pixels)
     with emulated_fp16():
-        sam.decode(embedding / 1e5, points)
-        assert sam.decoder_part.redone == 0
-        assert_close((sam.features(pixels), sam.decode(embedding, points).logits), expected, atol=1e-4, rtol=0)
-    assert (sam.encoder_part.redone, sam.decoder_part.redone) == (1, 1)
+        assert_close(sam.features(pixels), expected, atol=1e-4, rtol=0)
+    assert sam.encoder_part.redone == 1
+
+
+def test_sams_decoder_is_exact_on_a_gpu_too(tiny_sam):
+    sam, embedding, points = Sam(Runtime()), torch.randn(256, 64, 64), torch.tensor([[[500.0, 500.0]]])
+    expected = sam.decode(embedding, points).logits
+    with emulated_fp16():
+        assert torch.equal(sam.decode(embedding, points).logits, expected)
 
 
 def test_compiled_parts_trace_whole_and_give_the_eager_result(tiny_sam, monkeypatch):

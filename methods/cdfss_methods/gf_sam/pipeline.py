@@ -58,6 +58,6 @@ class Pipeline:
     def _masks(self, image: Tensor, embedding: Tensor, points: Tensor, grid: int) -> list[PointMask]:
         """A point's mask does not depend on the references, and other seeds mostly choose the same points."""
         memo = self.runtime.memo
-        tag = ("gf-sam", self.sam.decoder_part.dtype, grid, memo.budget and content_key(image))
+        tag = ("gf-sam", self.sam.encoder_part.dtype, grid, memo.budget and content_key(image))
         keys = [(tag, x, y) for x, y in points.tolist()]
         return memo.many(keys, lambda missing: point_masks(self.sam, embedding, points[missing], grid))

@@ -39,8 +39,8 @@ class Sam(nn.Module):
         super().__init__()
         self.runtime = runtime
         self.model = frozen(stock_sam(runtime), runtime)
-        # The decoder's attention is so sharp that bf16 changes its masks.
-        self.encoder_part, self.decoder_part = Part(runtime, cpu=torch.bfloat16), Part(runtime)
+        self.encoder_part = Part(runtime, cpu=torch.bfloat16)
+        self.decoder_part = Part(runtime, gpu=torch.float32)  # its attention is so sharp that fp16 changes its masks
         for block in self.model.image_encoder.blocks:
             block.__class__ = FusedBlock
         compile_blocks(self.model.image_encoder.blocks, runtime)
@@ -108,10 +108,11 @@ class Sam(nn.Module):
             raise ValueError("decode needs points, boxes or masks, and the same number of prompts in each")
         if not len(given[0]):
             return Decoded(embedding.new_zeros(0, len(outputs), 256, 256), embedding.new_zeros(0, len(outputs)))
-        prompts, dense = self._embed(points, labels, boxes, masks)
-        image = (embedding + dense).flatten(2).mT.contiguous()
         bias, target = (None if x is None else x.to(embedding).flatten() for x in (attention_bias, target))
-        return self.decoder_part.run(self._in_chunks, image, prompts, tuple(outputs), bias, target)
+        with self.decoder_part.computing():
+            prompts, dense = self._embed(points, labels, boxes, masks)
+            image = (embedding + dense).flatten(2).mT.contiguous()
+            return self._in_chunks(image, prompts, tuple(outputs), bias, target)
 
     @staticmethod
     def upscale(logits: Tensor, shape: tuple[int, int] | None = None, *, pad: bool = False) -> Tensor:
@@ -125,13 +126,12 @@ class Sam(nn.Module):
     def _embed(
         self, points: Tensor | None, labels: Tensor | None, boxes: Tensor | None, masks: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Tokens (P, T, 256), and what is added to the image, (1 or P, 256, 64, 64). Sine phases need fp32."""
+        """Tokens (P, T, 256), and what is added to the image, (1 or P, 256, 64, 64)."""
         points, labels, boxes, masks = (
             x if x is None else x.to(self.positions) for x in (points, labels, boxes, masks)
         )
         labelled = None if points is None else (points, torch.ones_like(points[..., 0]) if labels is None else labels)
-        with self.decoder_part.computing(torch.float32):
-            tokens, dense = self.model.prompt_encoder(labelled, boxes, None if masks is None else masks[:, None])
+        tokens, dense = self.model.prompt_encoder(labelled, boxes, None if masks is None else masks[:, None])
         return tokens, dense[:1] if masks is None else dense
 
     def _in_chunks(
