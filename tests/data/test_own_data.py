@@ -163,6 +163,9 @@ def test_a_name_in_an_old_encoding_is_refused_before_the_run():
         path.rename(path.with_stem(os.fsdecode(b"caf\xe9")))
     with pytest.raises(BenchError, match=r"images/caf.*png', under mine, is not Unicode"):
         seen()
+    folder = own_folder(Path(os.fsdecode(b"caf\xe9")), 2)
+    with pytest.raises(BenchError, match=r"not Unicode. Rename the folder"):
+        tasks_of(f"folder:{folder}", "data", "paper")
 
 
 def test_train_and_val_are_pooled():

@@ -37,6 +37,10 @@ class Folder(Scanned):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.title = Path(self.argument).expanduser().resolve().name  # type: ignore[misc]
+        try:
+            (self.argument + self.title).encode()  # task lists are stored as UTF-8
+        except UnicodeError:
+            raise BenchError(f"The name of {self.argument!a} is not Unicode. Rename the folder.") from None
 
     @property
     def root(self) -> Path:
