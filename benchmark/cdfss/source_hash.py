@@ -5,7 +5,7 @@ import dis
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
+from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import CodeType
@@ -62,13 +62,16 @@ def _running_source(name: str, path: Path) -> bytes:
     return _RUNNING[name, path][1]
 
 
-def _imports(source: bytes, package: str) -> Iterator[str]:
+@cache  # every variant of a sweep has the same files
+def _imports(source: bytes, package: str) -> tuple[str, ...]:
+    names: list[str] = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             base = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+            names += (base, *(f"{base}.{alias.name}" for alias in node.names))
+    return tuple(names)
 
 
 def _located(module: str, plugin: Path | None) -> list[tuple[Path, Path]]:
