@@ -23,14 +23,6 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
 
 
-def linear_each(x: Tensor, weights: Tensor) -> Tensor:
-    """A weight matrix for each item: (B or 1, M, K), (B, N, K) -> (B, M, N)."""
-    if not _suits_onednn(x[0], weights.shape[1]):
-        return x @ weights.mT
-    products = [linear(rows, weight) for rows, weight in zip(x.expand(len(weights), -1, -1), weights, strict=True)]
-    return products[0][None] if len(products) == 1 else torch.stack(products)
-
-
 def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
     """Fused, unmasked attention over (B, heads, tokens, D). Values may be narrower than queries and keys."""
     scale = query.shape[-1] ** -0.5 if scale is None else scale
