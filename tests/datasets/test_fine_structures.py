@@ -63,7 +63,8 @@ def test_no_reference_shows_the_targets_person_or_a_neighbouring_slice(protocol,
 @pytest.mark.parametrize("protocol", ["paper", "patnet", "leave-one-out"])
 def test_two_neighbouring_slices_give_no_task(protocol, tmp_path):
     membranes(tmp_path, 2)
-    with pytest.raises(BenchError, match=r"No task|No image can be a reference|too few images for 1 reference and"):
+    message = "too few images for 1 reference and" if protocol == "paper" else "No image can be a reference"
+    with pytest.raises(BenchError, match=message):
         tasks_of("membranes", tmp_path, protocol)
 
 

@@ -64,10 +64,9 @@ def test_a_named_folder_is_used_and_is_no_part_of_the_hash(served):
 
 
 def test_the_pins_are_those_of_the_published_lists(splits):
-    copies = [name for name in pinned.PINNED if (splits / name).exists()]  # they lack COCO's and the training lists
-    assert copies
-    for name in copies:
-        assert hashlib.sha256((splits / name).read_bytes()).hexdigest() == pinned.PINNED[name][1]
+    for name, (_, digest) in pinned.PINNED.items():
+        if not name.startswith(("coco20i/", "pascal5i/train")):  # the shared copies lack these
+            assert hashlib.sha256((splits / name).read_bytes()).hexdigest() == digest
 
 
 def test_isics_list_may_come_from_a_spreadsheet():

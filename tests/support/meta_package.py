@@ -7,16 +7,12 @@ from unittest.mock import patch
 import torch
 from safetensors.torch import save_file
 
+from cdfss.inference.meters import without_torchscript
 from support import parity_case as case
 
 SMALL_VIT = {"img_size": case.SIDE, "pretrain_img_size": 56, "embed_dim": 32, "num_heads": 2, "window_size": 4}
 TWO_BLOCKS = {"depth": 2, "global_att_blocks": (1,)}
 SMALL_TEXT = {"width": case.TEXT_WIDTH, "heads": 2, "layers": 2, "vocab_size": len(case.WORDS)}
-
-
-def without_torchscript():
-    """Importing Meta's package scripts a few functions, which PyTorch can no longer do."""
-    return patch.object(torch.jit, "script", lambda function: function, create=True)
 
 
 def build(vit, text):

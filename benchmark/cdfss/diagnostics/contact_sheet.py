@@ -12,6 +12,7 @@ from cdfss.core.samples import IGNORE, Sample
 from cdfss.images.overlay import overlay
 from cdfss.images.resize import resize_nearest
 from cdfss.utils.files import replacing
+from cdfss.utils.sequences import evenly_spaced
 from cdfss.utils.text import percentage
 
 COLUMNS, CELLS = 6, 60
@@ -23,9 +24,9 @@ KEY = "The class is filled in pink. Areas that are not scored are white."
 
 def chosen(pools: Mapping[str, Sequence[Sample]]) -> dict[str, list[Sample]]:
     """Evenly spaced samples: whole rows for each class where they fit, and otherwise fewer of more classes."""
-    names = _spaced([name for name, pool in pools.items() if pool], CELLS)
+    names = evenly_spaced([name for name, pool in pools.items() if pool], CELLS)
     per_class = max(count for count in (1, 2, 3, COLUMNS, 3 * COLUMNS) if count * len(names) <= CELLS)
-    return {name: _spaced(pools[name], per_class) for name in names}
+    return {name: evenly_spaced(pools[name], per_class) for name in names}
 
 
 def marked_share(label: np.ndarray) -> float:
@@ -63,8 +64,3 @@ def _cell(pixels: np.ndarray, label: np.ndarray) -> Image.Image:
     picture = ImageOps.contain(Image.fromarray(pixels), (SIDE, SIDE))
     small = resize_nearest(label, picture.size[::-1])
     return overlay(np.asarray(picture), np.select([small == 1, small == IGNORE], [2, 1]), [UNLABELLED, MARK], OPACITY)
-
-
-def _spaced[T](items: Sequence[T], count: int) -> list[T]:
-    count = min(count, len(items))
-    return [items[step * len(items) // count] for step in range(count)]

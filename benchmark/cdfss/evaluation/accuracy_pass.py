@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from cdfss.store.run_folder import RunFolder
 from cdfss.store.state_file import Fitted, Origin
 from cdfss.utils.cache import size_in_bytes
 from cdfss.utils.console import Progress
-from cdfss.utils.threads import THREADS, batches, threaded_map, write_behind
+from cdfss.utils.threads import THREADS, threaded_map, write_behind
 
 WINDOW_TASKS, WINDOW_BYTES = 16, 1 << 30  # the usual count, and the largest size, of the states held at once
 KEPT_STATE_BYTES = 1_000_000  # inversions are small and costly; large states are features, cheap to make again
@@ -79,7 +79,7 @@ class AccuracyPass:
         """Read ahead of `prepare`, and let the references of several tasks be encoded in one batch."""
         starts = zip(jobs, threaded_map(self._read_start, jobs), strict=True)
         shots = max((len(job.task.references) for job in jobs), default=1)
-        for batch in batches(starts, max(1, self.batch_size // shots)):
+        for batch in batched(starts, max(1, self.batch_size // shots)):
             references = [start for _, start in batch if isinstance(start, list) and len(batch) > 1]
             # Copies, since a method may change the references that it is given.
             with self.encodings.batching([reference.image.clone() for reference in chain.from_iterable(references)]):
@@ -120,7 +120,7 @@ class AccuracyPass:
                 by_image[image_key(target)].append((job, target))
         order = sorted(by_image.values(), key=lambda uses: (uses[0][0].task.category, image_key(uses[0][1])))
         unfinished = set()
-        for batch in batches(threaded_map(self._decode, order, self.batch_size + THREADS), self.batch_size):
+        for batch in batched(threaded_map(self._decode, order, self.batch_size + THREADS), self.batch_size):
             by_job = defaultdict(list)
             for decoded in chain.from_iterable(batch):
                 by_job[decoded.job].append(decoded)

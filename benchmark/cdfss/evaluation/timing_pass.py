@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import batched, islice
 from statistics import median
 
 from torch import Tensor
@@ -15,7 +15,6 @@ from cdfss.inference.encoding_store import DiskEncodings
 from cdfss.inference.loader import Loader
 from cdfss.protocols.tasks import Task, TaskList
 from cdfss.store.schema import Entry, Timing
-from cdfss.utils.threads import batches
 
 MAX_TASKS = 3
 ENOUGH_SECONDS = 3.0  # timing stops after this long, so a slow method is timed on one task and one batch
@@ -90,7 +89,7 @@ class Stopwatch:
         """Batches of equal size, so that no new shape is compiled while the timer runs."""
         size = min(self.batch_size, self.targets, len(task.targets))
         count = min(self.targets, len(task.targets)) // size * size
-        return batches(map(loader.image, islice(task.targets, count)), size)
+        return map(list, batched(map(loader.image, islice(task.targets, count)), size))
 
     def _prepare(self, task: Task, loader: Loader) -> tuple[State, float]:
         references = loader.references(task, self.method.uses_negatives)

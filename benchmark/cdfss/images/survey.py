@@ -13,6 +13,7 @@ from cdfss.images.display import Display, Scale, scale_text
 from cdfss.images.formats.faults import explained
 from cdfss.images.formats.raster import ALL
 from cdfss.images.pages import PathLike, file_of
+from cdfss.utils.sequences import evenly_spaced
 from cdfss.utils.text import some
 
 KINDS = ("floats", "integers")
@@ -61,11 +62,6 @@ def unseen_notes(glances: Mapping[str, Glance], option: str = "--bands") -> list
     return [f"in {some(list(names), 3)}, {what}" for what, names in files.items()]
 
 
-def spread[T](items: Sequence[T], most: int = MEASURED) -> list[T]:
-    count = min(len(items), most)
-    return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
-
-
 def extent(path: PathLike, display: Display) -> Extent | None:
     """None if the image has no data, or turns out to have 8 bits."""
     raster, index = open_page(path)
@@ -73,7 +69,7 @@ def extent(path: PathLike, display: Display) -> Extent | None:
         return Extent(*page.window, "window")
     bands, known, runs = display.shown_bands(page, path), [], [ALL]
     if raster.reads_rows:
-        runs = [slice(top, top + BLOCK) for top in spread(range(0, page.shape[0], BLOCK), BLOCKS)]
+        runs = [slice(top, top + BLOCK) for top in evenly_spaced(range(0, page.shape[0], BLOCK), BLOCKS)]
     for rows in runs:
         with explained(path):
             values = raster.values(index, bands, rows)[:, :: 1 + page.shape[1] // 1024]

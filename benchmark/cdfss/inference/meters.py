@@ -7,10 +7,9 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Self
-from unittest.mock import patch
 
 import torch
 from torch import nn
@@ -70,6 +69,13 @@ def count_flops(work: Callable[[], object]) -> int:
     return counter.get_total_flops()
 
 
+def without_torchscript() -> AbstractContextManager[object]:
+    """For importing a package that scripts a few of its functions, which PyTorch can no longer do."""
+    from unittest.mock import patch
+
+    return patch.object(torch.jit, "script", lambda function: function, create=True)
+
+
 def count_with_fvcore(work: Callable[[], torch.Tensor]) -> int | None:
     """Return fvcore's count: 1 for each multiply-add, without fused attention. It is None if tracing fails."""
 
@@ -78,8 +84,7 @@ def count_with_fvcore(work: Callable[[], torch.Tensor]) -> int | None:
             return work()
 
     with warnings.catch_warnings(action="ignore"), counting_flops(), torch.compiler.set_stance("force_eager"):
-        # Importing fvcore scripts its focal loss, with a function that PyTorch has removed.
-        with patch.object(torch.jit, "script", lambda function: function, create=True):
+        with without_torchscript():
             from fvcore.nn import FlopCountAnalysis
 
         with suppress(Exception):  # The tracer and fvcore refuse much valid code, with errors of many kinds.

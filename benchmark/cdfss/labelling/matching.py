@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import count, product
+from itertools import batched, count, product
 from pathlib import Path
 
 from cdfss.errors import BenchError
@@ -14,7 +14,7 @@ from cdfss.store.journal import Journal, JournalEntry, mask_and_overlay
 from cdfss.utils.console import Progress
 from cdfss.utils.files import file_hash, stays_inside
 from cdfss.utils.text import some
-from cdfss.utils.threads import batches, threaded_map
+from cdfss.utils.threads import threaded_map
 
 ASIDE = "unlisted"
 
@@ -84,7 +84,7 @@ def _contents(paths: Mapping[str, Path], progress: Progress) -> dict[str, str]:
 
     digests: list[str] = []
     with progress.stage("Checking", images=len(paths)):
-        for batch in threaded_map(lambda batch: list(map(digest, batch)), batches(paths.values(), 32)):
+        for batch in threaded_map(lambda batch: list(map(digest, batch)), batched(paths.values(), 32)):
             digests += batch
             progress.advance(images=len(batch))
     return dict(zip(paths, digests, strict=True))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
 
 import numpy as np
 from torch import Tensor
@@ -22,7 +23,7 @@ from cdfss.labelling.tiling import Answer, Shape, label_scene
 from cdfss.store.journal import Journal, JournalEntry
 from cdfss.utils.console import Progress
 from cdfss.utils.text import some
-from cdfss.utils.threads import THREADS, batches, threaded_map, write_behind
+from cdfss.utils.threads import THREADS, threaded_map, write_behind
 
 
 @dataclass
@@ -67,7 +68,7 @@ class BatchLabeller:
         whole = [target for target in pending if not target.tile]
         with write_behind() as write_later:
             read = zip(whole, threaded_map(self._read, whole, self.batch_size + THREADS), strict=True)
-            for batch in batches(((target, image) for target, image in read if image is not None), self.batch_size):
+            for batch in batched(((target, image) for target, image in read if image is not None), self.batch_size):
                 for (target, (image, gaps)), outcomes in zip(
                     batch, self._predict([image for _, (image, _) in batch]), strict=True
                 ):

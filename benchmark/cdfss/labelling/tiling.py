@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import batched, product
 from statistics import fmean
 
 import numpy as np
@@ -17,12 +17,11 @@ from cdfss.images.display import Display
 from cdfss.images.pages import PathLike
 from cdfss.images.reading import read_with_gaps
 from cdfss.images.resize import resize_nearest
-from cdfss.images.survey import spread
 from cdfss.inference.label_maps import label_map
 from cdfss.inference.loader import as_tensor
 from cdfss.labelling.doubt import doubt
 from cdfss.utils.console import Progress
-from cdfss.utils.threads import batches
+from cdfss.utils.sequences import evenly_spaced
 
 Shape = tuple[int, int]  # (H, W)
 OVERLAP = 1 / 4  # of a tile's side, at least
@@ -72,7 +71,7 @@ def label_scene(
         image, gaps = read(slice(top, top + tall))
         filled = [left for left in columns if gaps is None or not gaps[:, left : left + wide].all()]
         progress.advance(tiles=len(columns) - len(filled))
-        for lefts in batches(filled, batch_size):
+        for lefts in batched(filled, batch_size):
             tiles = [as_tensor(image[:, left : left + wide]) for left in lefts]
             for left, predictions in zip(lefts, predict(tiles), strict=True):
                 weight = torch.outer(rows[top], columns[left])
@@ -117,7 +116,7 @@ def cut_references(references: Sequence[Reference], tile: Shape) -> list[Referen
         shown = [box for box in boxes if reference.mask[box].any()] or boxes
         cut += [
             Reference(reference.image[:, rows, columns].clone(), reference.mask[rows, columns].clone())
-            for rows, columns in spread(shown, each)
+            for rows, columns in evenly_spaced(shown, each)
         ]
     return cut
 

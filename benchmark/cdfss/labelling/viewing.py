@@ -11,7 +11,7 @@ import numpy as np
 from cdfss.errors import BenchError
 from cdfss.images.display import EACH, Display, scale_text
 from cdfss.images.reading import read_image
-from cdfss.images.survey import Extent, Glance, common_scale, extent, glance, scale_note, spread, unseen_notes
+from cdfss.images.survey import MEASURED, Extent, Glance, common_scale, extent, glance, scale_note, unseen_notes
 from cdfss.inference.loader import as_tensor
 from cdfss.labelling.references import ReferenceSet
 from cdfss.labelling.targets import Picture
@@ -21,6 +21,7 @@ from cdfss.store.journal import Journal
 from cdfss.store.state_file import View
 from cdfss.utils.console import Progress
 from cdfss.utils.files import short_hash
+from cdfss.utils.sequences import evenly_spaced
 from cdfss.utils.text import count, some
 
 Bands = str | Sequence[int] | None
@@ -139,7 +140,7 @@ def _from_references(paths: Sequence[Path], display: Display, progress: Progress
     seen = {str(path): glance(path, display) for path in paths}
     _say_unseen(seen, progress)
     deep = [path for path, found in seen.items() if found.kind]
-    extents = {} if display.scale else {path: extent(path, display) for path in spread(deep)}
+    extents = {} if display.scale else {path: extent(path, display) for path in evenly_spaced(deep, MEASURED)}
     if not (scale := common_scale(extents.values())):
         return display
     progress.say(f"The references' {scale_note(extents, scale)}.")
@@ -149,7 +150,7 @@ def _from_references(paths: Sequence[Path], display: Display, progress: Progress
 def _from_targets(paths: Sequence[Path], kind: str, display: Display, journal: Journal, progress: Progress) -> Display:
     """The folder keeps this scale, so that images which are added later get it too."""
     notes, key = ImageNotes.open(journal), _scale_key(kind, display)
-    extents = {} if key in notes.scales else _extents(spread(paths), display)
+    extents = {} if key in notes.scales else _extents(evenly_spaced(paths, MEASURED), display)
     if scale := common_scale(extents.values()):
         notes.scales[key] = scale
         notes.save(journal)
@@ -166,7 +167,7 @@ def _check_scale(paths: Sequence[Path], display: Display, progress: Progress) ->
     """Targets from another camera, or in other units, may come out all black or all white."""
     if display.scale == EACH or len(display.scale) != 1:
         return
-    if not (found := _extents(spread(paths, CHECKED), display).values()):
+    if not (found := _extents(evenly_spaced(paths, CHECKED), display).values()):
         return
     (black, white), low, high = display.scale[0], min(one.low for one in found), max(one.high for one in found)
     if min(high, white) - max(low, black) < min(high - low, white - black) / 4 or 0 < (high - low) * 64 < white - black:

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import batched
 from weakref import WeakKeyDictionary, proxy
 
 from cdfss.core import registry
@@ -11,7 +12,7 @@ from cdfss.core.dataset import Dataset
 from cdfss.core.samples import Sample, picture
 from cdfss.errors import BenchError
 from cdfss.images.pages import split_page
-from cdfss.utils.threads import THREADS, batches, threaded_map
+from cdfss.utils.threads import THREADS, threaded_map
 
 CHUNK = 64  # files for a thread at a time
 THREADED_ABOVE = 64 << 10  # bytes; on smaller files, threads only wait for each other
@@ -48,7 +49,7 @@ class Contents:
         )
         with suppress(OSError, IndexError):
             threads = THREADS if (self._root / new[0]).stat().st_size > THREADED_ABOVE else 1
-        list(threaded_map(lambda chunk: list(map(self.digest, chunk)), batches(new, CHUNK), threads=threads))
+        list(threaded_map(lambda chunk: list(map(self.digest, chunk)), batched(new, CHUNK), threads=threads))
         return {path: self.digest(path) for path in paths}
 
     def plugin_labels(self, uses: Iterable[tuple[str, Sample]]) -> list[str]:

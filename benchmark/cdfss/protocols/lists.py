@@ -173,7 +173,7 @@ def _with_negatives(tasks: Sequence[Task], dataset: Dataset) -> list[Task]:
     """Add the negative references that `bench fit` would take, except any that show one of the task's targets."""
     marked = {category.name: dataset.negatives(category) for category in dataset.index}
     return [
-        replace(task, negatives=apart_from(task.targets + task.absent, marked[task.category], dataset)[:MAX_NEGATIVES])
+        replace(task, negatives=apart_from(task.targets + task.absent, marked[task.category], dataset, MAX_NEGATIVES))
         for task in tasks
     ]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from cdfss.core.dataset import Dataset
 from cdfss.core.samples import MAX_NEGATIVES, Sample
@@ -9,14 +10,17 @@ from cdfss.protocols.contents import contents_of
 from cdfss.protocols.tasks import Task
 
 
-def apart_from(targets: Sequence[Sample], samples: Iterable[Sample], dataset: Dataset) -> tuple[Sample, ...]:
-    """The samples that are neither copies of a target nor related to one."""
+def apart_from(
+    targets: Sequence[Sample], samples: Iterable[Sample], dataset: Dataset, most: int | None = None
+) -> tuple[Sample, ...]:
+    """The first `most` samples that are neither copies of a target nor related to one."""
     content = contents_of(dataset).picture
-    return tuple(
+    apart = (
         sample
         for sample in samples
         if not any(content(sample) == content(target) or dataset.related(sample, target) for target in targets)
     )
+    return tuple(islice(apart, most))
 
 
 def with_rivals(task: Task, target: Sample, dataset: Dataset) -> list[Task]:
@@ -26,7 +30,7 @@ def with_rivals(task: Task, target: Sample, dataset: Dataset) -> list[Task]:
         if category.name == task.category:
             tasks.append(task)
         elif references := apart_from([target], category.samples, dataset):
-            negatives = apart_from([target], dataset.negatives(category), dataset)[:MAX_NEGATIVES]
+            negatives = apart_from([target], dataset.negatives(category), dataset, MAX_NEGATIVES)
             tasks.append(
                 replace(
                     task, category=category.name, phrase=category.phrase, references=references, negatives=negatives

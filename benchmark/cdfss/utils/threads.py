@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
 
 THREADS = max(2, min(8, os.cpu_count() or 2))
 
@@ -41,9 +40,3 @@ def write_behind() -> Iterator[Callable[[Callable[[], object]], None]]:
         yield submit
     for future in waiting:
         future.result()
-
-
-def batches[A](items: Iterable[A], size: int) -> Iterator[list[A]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch

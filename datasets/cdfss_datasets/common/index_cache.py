@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files as package_files
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from cdfss.errors import BenchError
 from cdfss.images.pages import split_page
 from cdfss.utils.console import Progress
 from cdfss.utils.files import cache_folder, file_hash, file_stamp, short_hash, write_whole
-from cdfss.utils.threads import batches, threaded_map
+from cdfss.utils.threads import threaded_map
 
 CHUNK = 16
 
@@ -50,7 +51,7 @@ def read_cached(
         except OSError as error:
             errors[sample] = f"Cannot read {error.filename}: {error.strerror}. Restore the file, or remove its name."
 
-    def work(chunk: list[Sample]) -> int:
+    def work(chunk: tuple[Sample, ...]) -> int:
         for sample in chunk:
             try:
                 known[_key(sample)] = stale[sample], read(sample)
@@ -62,7 +63,7 @@ def read_cached(
         progress = Progress(quiet=len(stale) < 200)
         try:
             with progress.stage(f"Indexing {root.name}", files=len(stale)):
-                for done in threaded_map(work, batches(stale, CHUNK)):
+                for done in threaded_map(work, batched(stale, CHUNK)):
                     progress.advance(files=done)
         finally:  # what was read before an interruption is kept
             with suppress(OSError):  # a read-only cache only costs time

@@ -9,8 +9,9 @@ from cdfss import Sample, Scan
 from cdfss.images.display import Display
 from cdfss.images.pages import file_of, page_names, split_page
 from cdfss.images.reading import paired_pages
-from cdfss.images.survey import Extent, Glance, common_scale, extent, glance, scale_note, spread, unseen_notes
+from cdfss.images.survey import MEASURED, Extent, Glance, common_scale, extent, glance, scale_note, unseen_notes
 from cdfss.utils.files import file_hash
+from cdfss.utils.sequences import evenly_spaced
 from cdfss_datasets.common.index_cache import read_cached
 from cdfss_datasets.folder.settings import FolderSettings
 
@@ -40,8 +41,9 @@ def survey(
     seen = {sample.image: Glance(*values) for sample, values in read.items()}
     found.notes += unseen_notes(seen, "--set folder.bands")
     if (deep := [Sample(image, image) for image in seen if seen[image].kind]) and not display.scale:
+        chosen = evenly_spaced(deep, MEASURED)
         measured = read_cached(
-            f"extents {display}", root, spread(deep), lambda one: extent(root / one.image, display), found.faults
+            f"extents {display}", root, chosen, lambda one: extent(root / one.image, display), found.faults
         )
         extents = {sample.image: Extent(*values) for sample, values in measured.items() if values}
         if scale := common_scale(extents.values(), SCALE_OPTION):

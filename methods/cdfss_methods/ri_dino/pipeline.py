@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from cdfss import Context, Prediction, Reference, Runtime, State
+from cdfss.utils.sequences import evenly_spaced
 from cdfss_methods.backbones.dino import Dino
 from cdfss_methods.backbones.pixels import squares
 from cdfss_methods.backbones.sam import SIDE, Sam
@@ -155,6 +156,5 @@ def _chosen(references: Sequence[Reference]) -> list[int]:
     chosen = []
     for shows, most in ((True, MOST_SHOWN), (False, MOST_LACKING)):
         numbers = [number for number, reference in enumerate(references) if bool(reference.mask.any()) == shows]
-        count = min(most, len(numbers))
-        chosen += [numbers[step * len(numbers) // count] for step in range(count)]
+        chosen += evenly_spaced(numbers, most)
     return chosen

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from cdfss.inference.meters import without_torchscript
 from cdfss_methods.backbones.sam3 import meta_names
 from cdfss_methods.backbones.sam3.architecture import build
 from cdfss_methods.backbones.sam3.model import load_sam3
@@ -20,7 +21,7 @@ def checkpoint(tmp_path_factory):
 
 @pytest.fixture
 def meta():
-    with meta_package.without_torchscript():
+    with without_torchscript():
         pytest.importorskip("sam3.model_builder", reason="needs the sam3 extra")
 
 
