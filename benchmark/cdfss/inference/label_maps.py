@@ -27,3 +27,9 @@ def label_map(predictions: Sequence[Prediction], shape: tuple[int, ...]) -> np.n
             np.copyto(best, chances, where=wins)
         np.copyto(labels, np.uint8(number), where=wins)
     return labels
+
+
+def claimed_and_won(predictions: Sequence[Prediction], labels: np.ndarray) -> np.ndarray:
+    """(classes, 2): the share of the image in each class's own mask, and its share in the label map."""
+    claimed = [0 if one.fell_back else np.count_nonzero(one.mask.numpy()) / one.mask.numel() for one in predictions]
+    return np.array([(own, np.count_nonzero(labels == n) / labels.size) for n, own in enumerate(claimed, 1)])

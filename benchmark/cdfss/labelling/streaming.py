@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import batched
+from itertools import batched, chain
 
 import numpy as np
 from torch import Tensor
@@ -13,7 +13,7 @@ from cdfss.core.method import Prediction
 from cdfss.errors import BenchError, cause, is_out_of_memory
 from cdfss.images.reading import read_with_gaps
 from cdfss.inference import calls
-from cdfss.inference.label_maps import label_map
+from cdfss.inference.label_maps import claimed_and_won, label_map
 from cdfss.inference.loader import as_tensor
 from cdfss.labelling import outputs, previews
 from cdfss.labelling.doubt import doubt
@@ -43,7 +43,8 @@ class BatchLabeller:
             for fit, method in self.labeller.load()
         ]
         self.failed: dict[str, str] = {}
-        self._claims: list[list[tuple[float, float]]] = []  # by image and class: the share claimed, and the share won
+        self._claims: list[np.ndarray] = []
+        self._decides_by_score = False
         self._postponed: list[Picture] | None = []  # None once they are having their second try
         with self.progress.stage("Labelling", images=len(pending), **{"tiles": tiles} if tiles else {}):
             self._stream(pending)
@@ -119,18 +120,18 @@ class BatchLabeller:
                 for runtime in {predictor.method.runtime for predictor, _, _ in self.predictors}:
                     stack.enter_context(runtime.sharing())
             by_class = [predictor(state, images, origin.seed) for predictor, state, origin in self.predictors]
+        if any(isinstance(one, Prediction) and one.probabilities is None for one in chain.from_iterable(by_class)):
+            self._decides_by_score = len(by_class) > 1
         return list(zip(*by_class, strict=True))
 
     def _decide(self, target: Picture, image: Tensor, gaps: np.ndarray | None, predictions: list[Prediction]) -> None:
         with self._reporting(target, "write the mask of"):
             labels = label_map(predictions, tuple(image.shape[1:]))
-            if len(predictions) > 1 and any(found.probabilities is None for found in predictions):
-                claimed = [0 if found.fell_back else float(found.mask.numpy().mean()) for found in predictions]
-                self._claims.append([(own, float(np.mean(labels == n))) for n, own in enumerate(claimed, 1)])
+            claims = claimed_and_won(predictions, labels)
             if gaps is not None:
                 labels[gaps] = 0
             scores = [prediction.score for prediction in predictions]
-            self._write(target, Answer(labels, image.permute(1, 2, 0).numpy(), scores, doubt(predictions)))
+            self._write(target, Answer(labels, image.permute(1, 2, 0).numpy(), scores, doubt(predictions), claims))
 
     def _write(self, target: Picture, answer: Answer) -> None:
         labels = answer.labels
@@ -154,6 +155,8 @@ class BatchLabeller:
             doubt=answer.doubt,
             guides=self.labeller.guides,
         )
+        if self._decides_by_score:
+            self._claims.append(answer.claims)
         previews.save(self.journal, entry, answer.image)
         self.journal.write(files, entry)
         self.progress.advance(images=1)

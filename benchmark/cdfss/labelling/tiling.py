@@ -17,7 +17,7 @@ from cdfss.images.display import Display
 from cdfss.images.pages import PathLike
 from cdfss.images.reading import read_with_gaps
 from cdfss.images.resize import resize_nearest
-from cdfss.inference.label_maps import label_map
+from cdfss.inference.label_maps import claimed_and_won, label_map
 from cdfss.inference.loader import as_tensor
 from cdfss.labelling.doubt import doubt
 from cdfss.utils.console import Progress
@@ -40,6 +40,7 @@ class Answer:
     image: np.ndarray  # (h, w, 3) uint8; a scene's is reduced
     scores: list[float | None]  # by class
     doubt: float | None
+    claims: np.ndarray  # see `claimed_and_won`
 
 
 def exceeds(shape: Sequence[int], tile: Shape) -> bool:
@@ -66,7 +67,7 @@ def label_scene(
     labels, blend = np.zeros((height, width), np.uint8), torch.zeros(classes, tall, width)
     step, reduced = math.ceil(max(height, width) / REDUCED_SIDE), []
     scores: list[float | None] = [None] * classes
-    doubts = []
+    doubts, claims = [], np.zeros((classes, 2))
     for top, end in zip(rows, [*rows, height][1:], strict=True):
         image, gaps = read(slice(top, top + tall))
         filled = [left for left in columns if gaps is None or not gaps[:, left : left + wide].all()]
@@ -88,11 +89,12 @@ def label_scene(
             for chances, score in zip(blend[:, :done], scores, strict=True)
         ]
         labels[top:end] = label_map(blended, (done, width))
+        claims += claimed_and_won(blended, labels[top:end]) * done / height
         if gaps is not None:
             labels[top:end][gaps[:done]] = 0
         reduced.append(image[-top % step : done : step, ::step].copy())
         blend = F.pad(blend[:, done:], (0, 0, 0, done))
-    return Answer(labels, np.concatenate(reduced), scores, fmean(doubts) if doubts else None)
+    return Answer(labels, np.concatenate(reduced), scores, fmean(doubts) if doubts else None, claims)
 
 
 def median_size(shapes: Sequence[Sequence[int]]) -> Shape:

@@ -53,6 +53,21 @@ def test_each_of_two_similar_classes_keeps_its_pixels(way):
     assert np.array_equal(read("out/a.png"), truth)
 
 
+class MaskOnly(Shade):
+    def predict(self, state, images):
+        return [Prediction(found.mask, found.score) for found in super().predict(state, images)]
+
+
+@pytest.mark.parametrize("tile_size", [None, 32])
+@pytest.mark.parametrize("method", [Shade, MaskOnly])
+def test_a_class_that_loses_its_pixels_for_lack_of_probabilities_is_named(method, tile_size, capsys):
+    field("known", 2)
+    save(Path("wide/a.png"), np.tile(read("known/images/a.png"), (3, 3, 1)))
+    references = {"images": "known/images", "masks": "known/masks", "label": [1, 2], "category": ["crop", "weed"]}
+    cdfss.segment("wide", "out", method=method, tile_size=tile_size, **references)
+    assert ("that were found for crop." in " ".join(capsys.readouterr().err.split())) == (method is MaskOnly)
+
+
 def test_all_the_classes_of_a_data_set_are_fitted(bench):
     field("known", 2)
     Path("known/classes.txt").write_text("background\ncrop\nweed\n")
