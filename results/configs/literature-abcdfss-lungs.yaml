@@ -1,8 +1,8 @@
-# A small check of a published one-shot figure, with the paper-size weights.
+# A row of docs/literature.md. Remove `limit` to run the whole data set.
 title: ABCDFSS on chest X-rays
-methods: [abcdfss]
+methods: [abcdfss, copy-mask, all-foreground]
 datasets: [chest-xray]
 protocol: patnet
 seeds: [0]
-limit: 10
+limit: 8
 timing: 0

@@ -1,6 +1,6 @@
-# A small check of a published one-shot figure, with the paper-size weights.
+# A row of docs/literature.md. Remove `limit` to run the whole data set.
 title: ABCDFSS on SUIM
-methods: [abcdfss]
+methods: [abcdfss, copy-mask, all-foreground]
 datasets: [suim]
 protocol: patnet
 seeds: [0]

@@ -1,7 +1,7 @@
-# A small check of a published one-shot figure, with the paper-size weights.
+# A row of docs/literature.md. Remove `limit` to run the whole data set.
 title: GF-SAM on chest X-rays
-methods: [gf-sam]
+methods: [gf-sam, copy-mask, all-foreground]
 datasets: [chest-xray]
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
-limit: 8
+limit: 16
 timing: 0

@@ -1,7 +1,7 @@
-# A small check of a published one-shot figure, with the paper-size weights.
+# A row of docs/literature.md. Remove `limit` to run the whole data set.
 title: GF-SAM on SUIM
-methods: [gf-sam]
+methods: [gf-sam, copy-mask, all-foreground]
 datasets: [suim]
-seeds: [0, 1, 2, 3, 4, 5]
-limit: 18
+seeds: [0, 1, 2, 3, 4]
+limit: 24
 timing: 0

@@ -73,6 +73,25 @@ def test_the_committed_leaderboard_is_current(bench):
     assert generated == committed, "Run `bench leaderboard`, and commit results/README.md."
 
 
+@pytest.mark.parametrize(("dataset", "title"), [("lungs", "Chest X-ray"), ("suim", "SUIM")])
+@pytest.mark.parametrize("method", ["gf-sam", "matcher", "persam-f", "abcdfss"])
+def test_the_checks_of_published_figures_are_those_of_the_packed_runs(method, dataset, title):
+    report = cdfss.report(RESULTS / f"leaderboard/literature-{method}-{dataset}.zip", out="report", figures=False)
+    rows = {row["method"]: row for row in report.rows}
+    page = (RESULTS.parent / "docs/literature.md").read_text(encoding="utf-8")
+    size, miou, interval, *_, copied, filled = re.findall(rf"\| `{method}` \| {title} \| (.*) \|", page)[0].split(" | ")
+    own = rows[method]
+    assert size == f"{own['targets'] // own['seeds']} × {own['seeds']}"
+    measured = [
+        own["miou"],
+        own["miou_low"],
+        own["miou_high"],
+        rows["copy-mask"]["miou"],
+        rows["all-foreground"]["miou"],
+    ]
+    assert [*map(float, [miou, *interval.split(" to "), copied, filled])] == pytest.approx(measured, abs=0.06)
+
+
 def test_the_miniature_is_not_ranked_against_real_backbones():
     contribute("real", 40)
     add("small", "toy", task_list(), 60, miniature=True)
