@@ -8,12 +8,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
 import cdfss
 from cdfss import Category, Episode, EpisodeSampler, Sample
 from cdfss.images.resize import resize_nearest
+from cdfss.metrics import overlap
 from cdfss.reports.outcome import Report
 from cdfss_datasets.suim import Suim
 
@@ -41,8 +41,8 @@ def miou(counts: pd.DataFrame, *apart: str) -> float:
 def scored_at(side: int, episodes: pd.DataFrame, report: Report, method: str) -> pd.DataFrame:
     counts = []
     for loaded in map(report.load, episodes.episode):
-        truth, mask = (resize_nearest(one, (side, side)) for one in (loaded.label == 1, loaded.masks[method]))
-        counts.append((np.sum(truth & mask), np.sum(truth | mask)))
+        mask, label = (resize_nearest(one, (side, side)) for one in (loaded.masks[method], loaded.label))
+        counts.append(overlap(mask, label)[:2])
     return episodes.assign(intersection=[one for one, _ in counts], union=[one for _, one in counts])
 
 
